@@ -1,0 +1,3 @@
+"""Fast, exact classifiers with scikit-learn's interface."""
+
+__version__ = "0.1.0"
