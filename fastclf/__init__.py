@@ -1,3 +1,34 @@
 """Fast, exact classifiers with scikit-learn's interface."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+# Names load on first use, so that `import fastclf.metrics` needs nothing compiled and a program
+# pays only for the models it uses.
+_HOMES = {
+    "DecisionTreeClassifier": "tree",
+    "DummyClassifier": "dummy",
+    "KNeighborsClassifier": "neighbors",
+    "Perceptron": "linear",
+    "SGDClassifier": "linear",
+    "show_config": "_core.config",
+}
+_MODULES = ("datasets", "dummy", "exceptions", "linear", "metrics", "neighbors", "tree")
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from fastclf._core.config import show_config as show_config
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return import_module(f"fastclf.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'fastclf' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"fastclf.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*_HOMES, *_MODULES, "__version__"]

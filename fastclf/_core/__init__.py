@@ -1,0 +1,1 @@
+"""What every model stands on: the estimator protocol, input checks, threads and dispatch."""

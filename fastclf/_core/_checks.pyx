@@ -1,0 +1,45 @@
+"""Single passes over the input that numpy would need temporaries for."""
+
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+from fastclf._core.matrix cimport address
+from fastclf._core.simd cimport VECTOR_BYTES, absolute, equal, less, load, real, splat
+
+
+def all_finite(values, int64_t start, int64_t stop, bint allow_nan):
+    """Whether values[start:stop], counted in memory order, are finite (or NaN, if allowed)."""
+    cdef const void* first = address(values)
+    cdef bint is_float32 = values.itemsize == 4, result
+    with nogil:
+        if is_float32:
+            result = _all_finite(<const float*>first + start, stop - start, allow_nan)
+        else:
+            result = _all_finite(<const double*>first + start, stop - start, allow_nan)
+    return result
+
+
+cdef bint _all_finite(const real* values, int64_t n, bint allow_nan) noexcept nogil:
+    cdef int64_t lanes = VECTOR_BYTES // sizeof(real), i = 0
+    cdef uint32_t bad = 0, every_lane = (1 << lanes) - 1
+    infinity = splat(<real>INFINITY)
+    while i + lanes <= n:
+        size = absolute(load(values + i))
+        bad |= equal(size, infinity) if allow_nan else less(size, infinity) ^ every_lane
+        i += lanes
+    for i in range(i, n):
+        bad |= fabs(values[i]) == INFINITY if allow_nan else not fabs(values[i]) < INFINITY
+    return bad == 0
+
+
+def strictly_increasing(const int64_t[::1] row_starts, const int32_t[::1] columns):
+    """Whether each CSR row lists its columns in order, without repeats."""
+    cdef int64_t i, descents = 0
+    with nogil:
+        for i in range(1, columns.shape[0]):
+            descents += columns[i] <= columns[i - 1]
+        # The step from one row to the next may descend.
+        for i in range(1, row_starts.shape[0] - 1):
+            if 0 < row_starts[i] < row_starts[i + 1]:
+                descents -= columns[row_starts[i]] <= columns[row_starts[i] - 1]
+    return descents == 0

@@ -1,0 +1,130 @@
+"""What classifiers share: labels, weights and scoring."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastclf._core.arrays import Array
+from fastclf._core.estimator import Estimator
+from fastclf._core.matrix import Matrix, take_rows
+from fastclf._core.params import real
+from fastclf._labels import as_labels, as_weights, codes_in, encode_labels
+from fastclf.exceptions import DataConversionWarning, warn
+
+
+@dataclass
+class Training:
+    """Checked training data, without its rows of weight zero."""
+
+    X: Matrix
+    y: Array  # int32 positions in `classes_`
+    weights: Array | None  # float64, positive; sample weight times class weight
+    rows: Array | None  # the caller's row numbers, if some were left out
+
+
+class Classifier(Estimator):
+    classes_: Array
+
+    if TYPE_CHECKING:
+
+        def predict(self, X: Any) -> Array: ...
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows, by weight, that are predicted correctly."""
+        from fastclf.metrics import accuracy_score
+
+        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+
+    def _training(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+        *,
+        classes: Array | None = None,
+        known_columns: bool = False,
+    ) -> Training:
+        """Check the arguments of `fit` and set `classes_`.
+
+        `partial_fit` fixes `classes` and, after its first call, has `known_columns`. The values
+        of X are left for `_require_finite`, as a kernel can often check them on its way.
+        """
+        matrix = self._encode(X) if known_columns else self._learn_columns(X)
+        labels = self._labels(y, matrix.shape[0])
+        weights = as_weights(sample_weight, len(labels))
+        rows = None
+        if weights is not None and not weights.all():
+            rows = np.flatnonzero(weights)
+            labels, weights = labels[rows], weights[rows]
+
+        if classes is None:
+            self.classes_, codes = encode_labels(labels)
+        else:
+            self.classes_, codes = classes, _codes_among(classes, labels)
+
+        if class_weight is not None:
+            by_row = class_weights(class_weight, self.classes_, codes, weights)[codes]
+            weights = by_row if weights is None else weights * by_row
+            if not weights.all():
+                kept = np.flatnonzero(weights)
+                if not len(kept):
+                    raise ValueError("class_weight leaves every row with a weight of zero.")
+                rows = kept if rows is None else rows[kept]
+                codes, weights = codes[kept], weights[kept]
+        return Training(matrix if rows is None else take_rows(matrix, rows), codes, weights, rows)
+
+    def _labels(self, y: Any, n_rows: int) -> Array:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        labels = as_labels(y)
+        if len(getattr(y, "shape", ())) == 2:
+            warn(
+                DataConversionWarning,
+                "A column-vector y was passed when a 1d array was expected. It was flattened.",
+            )
+        if len(labels) != n_rows:
+            raise ValueError(f"X has {n_rows} rows, but y has {len(labels)} labels.")
+        return labels
+
+    def _require_finite(self, X: Matrix, rows: Array | None = None) -> None:
+        """Raise, naming row and column, for infinity or for NaN that the model does not take."""
+        self._schema.require_finite(X, self, rows)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier"
+        tags.classifier_tags = ClassifierTags()
+        tags.target_tags.required = True
+        return tags
+
+
+def class_weights(class_weight: Any, classes: Array, codes: Array, weights: Array | None) -> Array:
+    """One weight per class. "balanced" gives every class that occurs the same total."""
+    if not isinstance(class_weight, Mapping):
+        totals = np.bincount(codes, weights, len(classes))
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+    labels = classes.tolist()
+    unknown = set(class_weight) - set(labels)
+    # A fold may lack a class, so a stray key is an error only if some class has no weight.
+    if unknown and not set(labels) <= set(class_weight):
+        raise ValueError(f"class_weight has {unknown}, which is not among the classes {labels}.")
+    for label, weight in class_weight.items():
+        real(0).check(f"class_weight[{label!r}]", weight, "the classifier")
+    return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
+
+
+def _codes_among(classes: Array, labels: Array) -> Array:
+    codes = codes_in(classes, labels)
+    if codes.min() < 0:
+        raise ValueError(
+            f"y has the label {labels[codes < 0].tolist()[0]!r}, "
+            f"which is not among the classes {classes.tolist()}."
+        )
+    return codes
