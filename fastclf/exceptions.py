@@ -29,7 +29,8 @@ class DataConversionWarning(UserWarning):
 def compatible(kind: type[Problem]) -> type[Problem]:
     """`kind`, which is also scikit-learn's class of that name if the program has loaded it."""
     namesake = getattr(sys.modules.get("sklearn.exceptions"), kind.__name__, None)
-    return kind if namesake is None else _join(kind, namesake)
+    ours: type = kind
+    return kind if namesake is None else _join(ours, namesake)
 
 
 def warn(kind: type[Warning], message: str) -> None:

@@ -35,7 +35,7 @@ class Estimator:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters by name; with `deep`, also `part__name` for those of nested estimators."""
-        params = {name: getattr(self, name) for name in _defaults(self.__class__)}
+        params = {name: getattr(self, name) for name in self._defaults()}
         if deep:
             for name, part in self._parts().items():
                 params[name] = part
@@ -44,7 +44,7 @@ class Estimator:
 
     def set_params(self, **params: Any) -> Self:
         """Change parameters, nested ones too. Their values are checked by the next `fit`."""
-        known = {*_defaults(self.__class__), *self._parts()}
+        known = {*self._defaults(), *self._parts()}
         for key in params:
             if key.partition("__")[0] not in known:
                 raise InvalidParameterError(
@@ -65,13 +65,24 @@ class Estimator:
         """The column names seen at fit, if there were any."""
         return self._fitted_schema().name_array()
 
+    @classmethod
+    @cache
+    def _defaults(cls) -> dict[str, Any]:
+        return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+
+    @classmethod
+    @cache
+    def _rules(cls) -> list[tuple[str, Rule]]:
+        fields = getattr(cls, "__dataclass_fields__", {}).values()
+        return [(f.name, f.metadata["rule"]) for f in fields if "rule" in f.metadata]
+
     def _parts(self) -> dict[str, Any]:
         """The nested estimators by name."""
         return {k: v for k, v in self.get_params(deep=False).items() if is_estimator(v)}
 
     def _check_params(self) -> None:
         """Subclasses add the checks that involve more than one parameter."""
-        for name, rule in _rules(self.__class__):
+        for name, rule in self._rules():
             rule.check(name, getattr(self, name), type(self).__name__)
 
     def _learn_columns(self, X: Any) -> Matrix:
@@ -104,7 +115,7 @@ class Estimator:
     def __repr__(self) -> str:
         shown = (
             f"{name}={value!r}"
-            for name, default in _defaults(self.__class__).items()
+            for name, default in self._defaults().items()
             if repr(value := getattr(self, name)) != repr(default)
         )
         return f"{type(self).__name__}({', '.join(shown)})"
@@ -163,14 +174,3 @@ def clone(value: Model) -> Model:
     if hasattr(source, "__sklearn_clone__"):
         return source.__sklearn_clone__()
     return type(source)(**{k: clone(v) for k, v in source.get_params(deep=False).items()})
-
-
-@cache
-def _defaults(cls: type) -> dict[str, Any]:
-    return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
-
-
-@cache
-def _rules(cls: type) -> list[tuple[str, Rule]]:
-    fields = getattr(cls, "__dataclass_fields__", {}).values()
-    return [(field.name, field.metadata["rule"]) for field in fields if "rule" in field.metadata]

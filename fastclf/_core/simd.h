@@ -112,7 +112,9 @@ VECTOR(vl, int64_t)
 /* ---- Operations on every type ---- */
 
 #if defined(SIMD_AVX512)
-#define MASK(I, bits, op, compare) return compare
+/* GCC 12 can spill a widened mask with a 16-bit store and reload it as 32 bits. The empty
+ * statement keeps it from merging the comparison with the widening. */
+#define MASK(I, bits, op, compare) __auto_type m = compare; __asm__("" : "+k"(m)); return m
 #elif defined(X86)
 #define MASK(I, bits, op, compare) return bits((I)(a op b))
 OP uint32_t vi_bits(vi m) { return X86(movemask_ps)((vf)m); }
