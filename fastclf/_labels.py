@@ -69,19 +69,19 @@ def _check_objects(values: list[Any], name: str) -> None:
     except TypeError:
         pass  # The loop below finds the unhashable value.
     else:
-        if {_family(value) for value in distinct} in ({"text"}, {"bytes"}, {"numbers"}):
+        if {label_family(value) for value in distinct} in ({"text"}, {"bytes"}, {"numbers"}):
             return
     for row, value in enumerate(values):
-        if _family(value) is None:
+        if label_family(value) is None:
             _refuse(value, row, name)
-        if _family(value) != _family(values[0]):
+        if label_family(value) != label_family(values[0]):
             raise ValueError(
-                f"{name} mixes {_family(values[0])} and {_family(value)}: "
+                f"{name} mixes {label_family(values[0])} and {label_family(value)}: "
                 f"row 0 is {values[0]!r} and row {row} is {value!r}."
             )
 
 
-def _family(value: Any) -> str | None:
+def label_family(value: Any) -> str | None:
     """Name the labels that `value` can be sorted with; None if it is no label."""
     if isinstance(value, str):
         return "text"
