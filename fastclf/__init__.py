@@ -20,6 +20,7 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from fastclf._core.config import show_config as show_config
+    from fastclf.dummy import DummyClassifier as DummyClassifier
 else:
 
     def __getattr__(name: str) -> Any:

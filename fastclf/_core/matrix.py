@@ -1,5 +1,6 @@
 """The two forms in which kernels take numbers: a contiguous float array, or CSR."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -79,14 +80,39 @@ def as_dense(X: Array, row_major: bool, n_jobs: int | None) -> Array:
     if keeps_columns:
         return as_dense(X.T, True, n_jobs).T
     out = np.empty(X.shape, dtype)
-    step = max(16, _BLOCK_VALUES // X.shape[1])
-
-    def copy(first: int, last: int) -> None:
-        for start in range(first * step, last * step, step):
-            out[start : start + step] = X[start : start + step]
-
-    for_rows(copy, -(-len(X) // step), min(step, len(X)) * X.shape[1], n_jobs)
+    _by_blocks(out, lambda rows: np.copyto(out[rows], X[rows], "unsafe"), 16, n_jobs)
     return out
+
+
+def from_columns(columns: list[Array], row_major: bool, n_jobs: int | None) -> Array:
+    """Columns of numbers side by side, in one copy."""
+    dtype = np.result_type(*{float_type(column.dtype) for column in columns})
+    out = np.empty((len(columns[0]), len(columns)), dtype, "C" if row_major else "F")
+
+    def fill_rows(rows: slice) -> None:
+        out[rows] = np.array([column[rows] for column in columns], dtype).T
+
+    def fill_columns(first: int, last: int) -> None:
+        for j in range(first, last):
+            out[:, j] = columns[j]
+
+    if row_major:
+        _by_blocks(out, fill_rows, 2048, n_jobs)  # fewer rows would spend the time on slicing
+    else:
+        for_rows(fill_columns, len(columns), len(out), n_jobs)
+    return out
+
+
+def _by_blocks(
+    out: Array, fill: Callable[[slice], None], min_rows: int, n_jobs: int | None
+) -> None:
+    step = max(min_rows, _BLOCK_VALUES // out.shape[1])
+
+    def fill_blocks(first: int, last: int) -> None:
+        for block in range(first, last):
+            fill(slice(block * step, (block + 1) * step))
+
+    for_rows(fill_blocks, -(-len(out) // step), min(step, len(out)) * out.shape[1], n_jobs)
 
 
 def as_csr(X: Any) -> Csr:

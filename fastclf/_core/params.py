@@ -73,6 +73,14 @@ BOOLEAN = Rule("True or False", lambda v: isinstance(v, (bool, np.bool_)))
 VERBOSE = BOOLEAN | integer(0)
 N_JOBS = NONE | Rule("an integer other than 0", lambda v: is_integer(v) and v != 0)
 CLASS_WEIGHT = NONE | one_of("balanced") | Rule("a dict", lambda v: isinstance(v, Mapping))
+CATEGORICAL_FEATURES = (
+    NONE
+    | one_of("from_dtype")
+    | Rule(
+        "a list of column names, positions or booleans",
+        lambda v: hasattr(v, "__len__") and not isinstance(v, (str, Mapping)),
+    )
+)
 RANDOM_STATE = (
     NONE
     | integer(0)

@@ -1,11 +1,14 @@
 """The columns that a model was fitted on, and how later input is brought into their form."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastclf._core.arrays import Array
+from fastclf._core.column import Column, objects
+from fastclf._core.levels import Levels, has_huge_integers
 from fastclf._core.matrix import (
     FLOAT32,
     FLOAT64,
@@ -14,18 +17,17 @@ from fastclf._core.matrix import (
     as_dense,
     check_shape,
     first_not_finite,
+    from_columns,
 )
+from fastclf._core.params import is_integer
+from fastclf._core.table import Table, as_array, as_table, column_label, is_named, number_types
 
 if TYPE_CHECKING:
     from fastclf._core.estimator import Estimator
 
-
-@dataclass
-class Levels:
-    """A column whose values are encoded as their positions in `values`."""
-
-    values: Array
-    ordered: bool
+_SMALL_FRAME = 2**17  # cells; up to here a second copy costs less than reading by column
+_FLOAT_TYPES = ({"float32"}, {"float64"})
+_ADVICE = ". fastclf.preprocessing.TableEncoder turns such columns into numbers"
 
 
 @dataclass
@@ -36,51 +38,166 @@ class Schema:
 
     @classmethod
     def learn(cls, X: Any, model: "Estimator") -> tuple["Schema", Matrix]:
-        matrix = _numbers(X, model)
-        return cls(matrix.shape[1]), matrix
+        """X's schema, and X encoded by it."""
+        declared = getattr(model, "categorical_features", None)
+        declared = None if isinstance(declared, str) else declared
+        if declared is None:
+            X, names = _unwrap_numbers(X, model)
+            is_huge = model._takes_categories and type(X) is np.ndarray and has_huge_integers(X)
+            if _is_matrix(X) and not is_huge:
+                matrix = _as_matrix(X, model)
+                return cls(matrix.shape[1], names), matrix
+            if names is not None:
+                X = dict(zip(names, X.T, strict=True))
+        table = _as_table(X)
+        schema = cls(table.shape[1], table.names)
+        columns = [table.column(j) for j in range(schema.n_columns)]
+        if model._takes_categories:
+            for j in () if declared is None else schema._positions_of(declared):
+                columns[j].is_category = True
+            for j, column in enumerate(columns):
+                is_untyped = table.names is None and not column.is_category
+                if not (is_untyped and _spells_numbers(column)) and (found := Levels.learn(column)):
+                    schema.coded[j] = found
+        return schema, schema._encode_columns(columns, model)
 
     def encode(self, X: Any, model: "Estimator") -> Matrix:
-        if (
-            type(X) is np.ndarray
-            and X.shape[1:] == (self.n_columns,)
-            and (X.dtype is FLOAT64 or X.dtype is FLOAT32)
-            and X.flags.c_contiguous
-            and len(X)
-        ):
-            return X
-        matrix = _numbers(X, model)
-        if matrix.shape[1] != self.n_columns:
+        """X with its columns matched by name and its categories by value."""
+        if not self.coded:
+            if (
+                type(X) is np.ndarray
+                and X.shape[1:] == (self.n_columns,)
+                and (X.dtype is FLOAT64 or X.dtype is FLOAT32)
+                and X.flags.c_contiguous
+                and len(X)
+            ):
+                return X
+            if self.names is None or not is_named(X) or _column_names(X) == self.names:
+                X, _ = _unwrap_numbers(X, model)
+                if _is_matrix(X):
+                    self._check_width(X.shape[-1] if X.ndim == 2 else self.n_columns, model)
+                    return _as_matrix(X, model)
+        return self._encode_columns(self.select(_as_table(X), model), model)
+
+    def select(self, table: Table, model: "Estimator") -> list[Column]:
+        """The table's columns that the model was fitted on, in that order."""
+        ours, theirs = self.names, table.names
+        # A frame without a header is numbered, and those numbers say nothing about our names.
+        if ours is None or theirs is None or _is_numbered(ours) != _is_numbered(theirs):
+            self._check_width(table.shape[1], model)
+            return [table.column(j) for j in range(self.n_columns)]
+        position = {name: j for j, name in enumerate(theirs)}
+        if absent := [name for name in ours if name not in position]:
+            more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""
             raise ValueError(
-                f"X has {matrix.shape[1]} features, but {type(model).__name__} is expecting "
-                f"{self.n_columns} features as input."
+                f"X lacks columns that {type(model).__name__} was fitted on: "
+                f"{', '.join(map(repr, absent[:10]))}{more}."
             )
-        return matrix
+        return [table.column(position[name]) for name in ours]
 
     def name(self, column: int) -> str:
         return f"x{column}" if self.names is None else str(self.names[column])
 
     def name_array(self) -> Array:
-        if self.names is None:
+        if self.names is None or not all(isinstance(name, str) for name in self.names):
             raise AttributeError("feature_names_in_ exists only after a fit on named columns")
-        return np.array(self.names, object)
+        return objects(list(self.names))
 
     def require_finite(self, X: Matrix, model: "Estimator", rows: Array | None = None) -> None:
         found = first_not_finite(X, model._takes_missing, getattr(model, "n_jobs", None))
-        if found:
-            row, column, value = found
+        if found is None:
+            return
+        row, column, value = found
+        place = f"row {row if rows is None else rows[row]}, {column_label(self.names, int(column))}"
+        if not np.isnan(value):
+            raise ValueError(f"X contains infinity in {place}.")
+        raise ValueError(
+            f"X contains NaN in {place}, and {type(model).__name__} does not take missing values. "
+            "fastclf.preprocessing.TableEncoder fills them in."
+        )
+
+    def _encode_columns(self, columns: list[Column], model: "Estimator") -> Array:
+        advice = "" if model._takes_categories else _ADVICE
+        encoded = [
+            self.coded[j].encode(column) if j in self.coded else column.numbers(advice)
+            for j, column in enumerate(columns)
+        ]
+        return from_columns(encoded, model._needs_row_major, getattr(model, "n_jobs", None))
+
+    def _check_width(self, width: int, model: "Estimator") -> None:
+        if width != self.n_columns:
             raise ValueError(
-                f"X contains {'NaN' if np.isnan(value) else 'infinity'} in row "
-                f"{row if rows is None else rows[row]}, column {column}."
+                f"X has {width} features, but {type(model).__name__} is expecting "
+                f"{self.n_columns} features as input."
             )
 
+    def _positions_of(self, declared: Sequence[Any]) -> list[int]:
+        """The columns that `categorical_features` lists by name, by position or as a mask."""
+        if len(declared) and all(isinstance(entry, (bool, np.bool_)) for entry in declared):
+            if len(declared) != self.n_columns:
+                raise ValueError(
+                    f"categorical_features is a mask of {len(declared)} columns, "
+                    f"but X has {self.n_columns}."
+                )
+            return np.flatnonzero(declared).tolist()
+        names = {name: j for j, name in enumerate(self.names or ())}
+        for entry in declared:
+            if not (0 <= entry < self.n_columns if is_integer(entry) else entry in names):
+                raise ValueError(f"categorical_features lists {entry!r}, which is no column of X.")
+        return [int(entry) if is_integer(entry) else names[entry] for entry in declared]
 
-def _numbers(X: Any, model: "Estimator") -> Matrix:
+
+def _unwrap_numbers(X: Any, model: "Estimator") -> tuple[Any, tuple[Any, ...] | None]:
+    """X as an array, with its names, unless it is sparse or better read by column."""
     if hasattr(X, "tocsr"):
-        return as_csr(X)
-    array = np.asarray(X)
-    check_shape(array.shape)
-    if array.dtype.kind == "c":
-        raise ValueError("Complex data not supported")
-    if array.dtype.kind not in "biuf":
-        array = array.astype(float)
-    return as_dense(array, model._needs_row_major, getattr(model, "n_jobs", None))
+        return X, None
+    if not is_named(X):
+        return as_array(X), None
+    types = number_types(X)
+    if types and len(set(names := _column_names(X))) == len(names):
+        check_shape(X.shape)
+        is_small = X.shape[0] * X.shape[1] <= _SMALL_FRAME
+        # Beside floats, a huge integer would be rounded before we see it.
+        if is_small and (len(types) == 1 or not model._takes_categories):
+            return X.to_numpy(), names
+        if not model._needs_row_major and {str(t).lower() for t in types} in _FLOAT_TYPES:
+            return X.to_numpy(), names
+    return X, None
+
+
+def _column_names(X: Any) -> tuple[Any, ...]:
+    names = getattr(X, "column_names", None) if not hasattr(X, "iloc") else X.columns.tolist()
+    return tuple(getattr(X, "columns", ()) if names is None else names)
+
+
+def _is_matrix(X: Any) -> bool:
+    return X.dtype.kind in "biuf" if isinstance(X, np.ndarray) else hasattr(X, "tocsr")
+
+
+def _as_matrix(X: Any, model: "Estimator") -> Matrix:
+    if isinstance(X, np.ndarray):
+        return as_dense(X, model._needs_row_major, getattr(model, "n_jobs", None))
+    if not model._takes_sparse:
+        raise TypeError(f"{type(model).__name__} does not take sparse input. Use X.toarray().")
+    return as_csr(X)
+
+
+def _as_table(X: Any) -> Table:
+    if hasattr(X, "tocsr"):
+        raise TypeError("A sparse X cannot hold categorical columns. Use X.toarray().")
+    return as_table(X)
+
+
+def _is_numbered(names: tuple[Any, ...]) -> bool:
+    return all(map(is_integer, names))
+
+
+def _spells_numbers(column: Column) -> bool:
+    """An array has one type for all its columns, so its numbers may have become text."""
+    if column.holds() != "text":
+        return False
+    try:
+        column.numbers()
+    except ValueError:
+        return False
+    return True
