@@ -1,0 +1,108 @@
+import os
+import signal
+import threading
+import time
+
+import pytest
+
+from fastclf._core import cores
+from fastclf._core.threads import Job, for_rows
+
+LONG = 1e12
+
+
+@pytest.mark.parametrize("work", [0, 1e6, LONG])
+def test_results_come_in_the_order_of_the_items(work):
+    assert Job(3).map(lambda i: i * i, range(50), work) == [i * i for i in range(50)]
+
+
+@pytest.mark.parametrize("work", [1e6, LONG])
+def test_tasks_run_at_the_same_time(work):
+    meeting = threading.Barrier(3, timeout=30)
+    assert sorted(Job(3).map(lambda _: meeting.wait(), range(3), work)) == [0, 1, 2]
+
+
+def test_small_jobs_stay_on_the_calling_thread():
+    assert set(Job(4).map(lambda _: threading.get_ident(), range(8), 10)) == {threading.get_ident()}
+
+
+def test_nested_jobs_share_the_threads():
+    def inner_threads(_):
+        return Job(64).n_threads
+
+    assert Job(4).map(inner_threads, range(2), LONG) == [2, 2]
+    assert Job(4).map(inner_threads, range(5), LONG) == [1] * 5
+    assert Job(64).n_threads == 64
+
+
+def test_the_first_items_error_is_raised():
+    def fail(i):
+        time.sleep(0.05 if i == 0 else 0)
+        raise ValueError(f"item {i}")
+
+    with pytest.raises(ValueError, match="item 0"):
+        Job(2).map(fail, range(10), LONG)
+
+
+def test_an_error_in_a_nested_job_spares_the_outer_one():
+    def task(i):
+        try:
+            return Job(2).run(lambda: 1 // i, LONG)
+        except ZeroDivisionError:
+            return None
+
+    assert Job(2).map(task, [0, 1, 1], LONG) == [None, 1, 1]
+
+
+def test_ctrl_c_reaches_nested_tasks_and_waits_for_them():
+    ended = []
+
+    def spin(_):
+        job = Job(1)
+        os.kill(os.getpid(), signal.SIGINT)
+        while not job.stop[0]:
+            time.sleep(0.001)
+        ended.append(True)
+
+    with pytest.raises(KeyboardInterrupt):
+        Job(1).map(spin, range(5), LONG)
+    assert ended == [True]
+
+
+def test_chunks_cover_the_rows_alike_for_any_thread_count():
+    one, three = (for_rows(lambda *span: span, 100_003, 500, n) for n in (1, 3))
+    assert one == three
+    assert [start for start, _ in one] + [100_003] == [0] + [stop for _, stop in one]
+
+
+def test_a_progress_bar_counts_to_its_total(capsys):
+    with Job(2, "counting", 20) as job:
+        job.map(lambda _: job.advance(2), range(10), LONG)
+    assert "counting: 100%" in capsys.readouterr().err
+
+
+def test_omp_num_threads_limits_the_default(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1,4")
+    assert [cores.thread_count(n) for n in (None, -1, -2, 3)] == [1, 1, 1, 3]
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "quota"),
+    [
+        ("0::/a/b", {"a/cpu.max": "250000 100000", "a/b/cpu.max": "max 100000"}, 3),
+        ("0::/", {"cpu.max": "max 100000"}, 0),
+        (
+            "3:memory:/x\n2:cpu,cpuacct:/x",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "50000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            1,
+        ),
+        ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 0),
+    ],
+)
+def test_cgroup_quotas(tmp_path, monkeypatch, membership, files, quota):
+    for name, text in {**files, "membership": membership}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(cores, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(cores, "_MEMBERSHIP", tmp_path / "membership")
+    assert cores._cgroup_quota.__wrapped__() == quota
