@@ -62,10 +62,29 @@ def rank(scores: NDArray[Any], weights: Weights) -> Ranked:
     if weights is None:
         scores.sort()
         return Ranked(scores, None)
-    order = scores.argsort()
+    order = _rough_order(scores)
+    scores, weights = scores.take(order), weights.take(order)
+    if n_descents := np.count_nonzero(scores[1:] < scores[:-1]):
+        # The stable sort is close to linear on nearly sorted input, and slow on any other.
+        order = scores.argsort(kind="stable" if n_descents < len(scores) // 8 else None)
+        scores, weights = scores.take(order), weights.take(order)
     tail = np.zeros(len(scores) + 1)
-    weights.take(order)[::-1].cumsum(out=tail[1:])
-    return Ranked(scores.take(order), tail[::-1])
+    weights[::-1].cumsum(out=tail[1:])
+    return Ranked(scores, tail[::-1])
+
+
+def _rough_order(scores: NDArray[Any]) -> NDArray[np.int64]:
+    """Argsort by the leading bits only: the row number rides in the others through a value sort."""
+    row_bits = (1 << len(scores).bit_length()) - 1
+    keys = scores.astype(np.float64).view(np.int64)
+    for start in range(0, len(keys), BLOCK_ROWS):
+        block = keys[start : start + BLOCK_ROWS]
+        block ^= (block >> 63) & (2**63 - 1)  # As integers, negative floats run backwards.
+        block &= ~row_bits
+        block |= np.arange(start, start + len(block))
+    keys.sort()
+    keys &= row_bits
+    return keys
 
 
 def _compress(values: NDArray[Any], chosen: NDArray[np.bool_]) -> NDArray[Any]:
@@ -119,9 +138,11 @@ def count_thresholds(
     """Return every distinct score, ascending, and the positives and negatives at or above it."""
     merged = np.concatenate([positives.scores, negatives.scores])
     merged.sort()
-    thresholds = merged[_run_bounds(merged)[:-1]]
-    return (
-        thresholds,
-        positives.weight_from(positives.search(thresholds, "left")),
-        negatives.weight_from(negatives.search(thresholds, "left")),
-    )
+    starts = _run_bounds(merged)[:-1]
+    thresholds = merged if len(starts) == len(merged) else merged[starts]
+    tp = positives.weight_from(positives.search(thresholds, "left"))
+    if negatives.tail is not None:
+        return thresholds, tp, negatives.weight_from(negatives.search(thresholds, "left"))
+    fp = Ranked(merged, None).weight_from(starts)
+    fp -= tp  # Exact for counts; with weights it would lose the small ones.
+    return thresholds, tp, fp

@@ -48,7 +48,7 @@ def guesses(p, choices):
 def scores(p, seed):
     values = p.rng.normal(size=len(p.y)) + (p.y == p.classes[-1])
     forms = [values, values.astype(np.float32), values.round(1), values.astype(int), values > 0]
-    return [*forms, values * 0, values * 1e300][seed % 7]
+    return [*forms, values * 0, values * 1e300, 1 + values * 1e-15][seed % 8]
 
 
 def probabilities(p, seed):

@@ -166,3 +166,12 @@ def test_inputs_are_only_read(metric):
 def test_report_rounds_weighted_support():
     report = metrics.classification_report([0, 0, 1], [0, 0, 1], sample_weight=[0.1, 0.2, 1])
     assert report.splitlines()[2].split() == ["0", "1.00", "1.00", "1.00", "0.3"]
+
+
+def test_weighted_scores_one_bit_apart_keep_their_order():
+    close = np.nextafter(0.5, [1, 0.5, 0])
+    scores = np.r_[close, -close, np.arange(1, 61)]
+    y = np.arange(len(scores)) < 60
+    weighted = metrics.precision_recall_curve(y, scores, sample_weight=2)
+    for ours, plain in zip(weighted, metrics.precision_recall_curve(y, scores), strict=True):
+        assert ours.tolist() == plain.tolist()
