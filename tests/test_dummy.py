@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from fastclf.metrics import accuracy_score, recall_score
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import dummy
 
 from fastclf import DummyClassifier
+from fastclf.metrics import accuracy_score, recall_score
 
 
 def test_accuracy_hides_a_rare_class_that_recall_shows():

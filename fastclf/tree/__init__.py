@@ -1,0 +1,5 @@
+"""Decision trees."""
+
+from fastclf.tree.classifier import DecisionTreeClassifier
+
+__all__ = ["DecisionTreeClassifier"]

@@ -1,0 +1,119 @@
+"""A fitted tree as plain arrays."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastclf._core.arrays import Array
+from fastclf._core.dispatch import Kernel
+
+if TYPE_CHECKING:
+    from fastclf.tree import _shape
+else:
+    _shape = Kernel("fastclf.tree._shape")
+
+
+@dataclass(eq=False)
+class Tree:
+    """One entry per node. The root is 0, siblings are adjacent, and parents precede children.
+
+    A row goes to `first_child + branch`. A node without levels takes branch 0 for values up to
+    `threshold` and 1 above it. A node with levels looks the row's code up in them. Missing values,
+    and codes that are not listed, take `missing_branch`.
+    """
+
+    feature: Array  # int32; -1 in a leaf
+    threshold: Array  # float64; infinity parts the missing values from all others
+    first_child: Array  # int64
+    n_children: Array  # int32; 0 in a leaf
+    missing_branch: Array  # int32
+    saw_missing: Array  # int32; 1 if training rows decided a threshold's `missing_branch`
+    level_starts: Array  # int64; a node's levels are levels[level_starts[i]:level_starts[i + 1]]
+    levels: Array  # int32 codes, increasing within a node
+    level_branches: Array  # int32, beside `levels`
+    n_node_samples: Array  # int32
+    impurity: Array  # float64
+    class_weights: Array  # float64, (nodes, classes): the training weight that reached the node
+
+    @property
+    def node_count(self) -> int:
+        return len(self.feature)
+
+    @property
+    def n_leaves(self) -> int:
+        return int(np.count_nonzero(self.n_children == 0))
+
+    @property
+    def max_depth(self) -> int:
+        return int(self.depths().max())
+
+    @property
+    def weighted_n_node_samples(self) -> Array:
+        return self.class_weights.sum(axis=1)
+
+    def children(self, node: int) -> range:
+        return range(self.first_child[node], self.first_child[node] + self.n_children[node])
+
+    def parents(self) -> Array:
+        """Each node's parent. The root is its own."""
+        order = self.first_child.argsort()
+        return np.concatenate([[0], order.repeat(self.n_children[order])], dtype=np.int64)
+
+    def depths(self) -> Array:
+        return _shape.depths(self.parents())
+
+    def paths(self, leaves: Array) -> tuple[Array, Array]:
+        """The nodes on the way to each of `leaves`, as the indices and row starts of a CSR."""
+        starts = np.concatenate([[0], self.depths()[leaves] + 1]).cumsum()
+        return _shape.paths(self.parents(), leaves, starts), starts
+
+    def risks(self) -> Array:
+        """Each node's impurity times its share of the training weight."""
+        weights = self.weighted_n_node_samples
+        return self.impurity * (weights / weights[0])
+
+    def gains(self) -> Array:
+        """By how much each node's split lowers the risk; 0 in a leaf."""
+        risks = self.risks()
+        gains = risks - np.bincount(self.parents()[1:], risks[1:], self.node_count)
+        # Rounding must not give a useless split a gain, least of all a negative one.
+        return np.where((self.n_children > 0) & (gains > 1e-14 * risks), gains, 0.0)
+
+    def pruning_alphas(self) -> Array:
+        """By node, the least positive `ccp_alpha` that leaves it unsplit; 0 if any does.
+
+        They never rise on the way down. So at any alpha, a row's leaf is the first node on its
+        path whose value is at most alpha, and one tree gives the predictions of every pruning.
+        """
+        return _shape.weakest_links(self.parents(), self.n_children, self.gains())[0]
+
+    def pruning_path(self) -> tuple[Array, Array]:
+        """The alpha of each step of weakest-link pruning, and the leaves' total risk after it."""
+        alphas, lost = _shape.weakest_links(self.parents(), self.n_children, self.gains())
+        steps = np.flatnonzero(~np.isnan(lost))
+        steps = steps[alphas[steps].argsort(kind="stable")]
+        unpruned = self.risks()[self.n_children == 0].sum()
+        return np.append(0.0, alphas[steps]), np.append(unpruned, lost[steps]).cumsum()
+
+    def pruned(self, alpha: float) -> "Tree":
+        """The smallest subtree of least risk + alpha * leaves."""
+        splits = self.pruning_alphas() > alpha
+        kept = splits[self.parents()]
+        kept[0] = True
+        n_levels = np.diff(self.level_starts)
+        listed = splits.repeat(n_levels)
+        return Tree(
+            feature=np.where(splits, self.feature, -1)[kept],
+            threshold=np.where(splits, self.threshold, 0)[kept],
+            first_child=np.where(splits, kept.cumsum()[self.first_child] - 1, 0)[kept],
+            n_children=(self.n_children * splits)[kept],
+            missing_branch=(self.missing_branch * splits)[kept],
+            saw_missing=(self.saw_missing * splits)[kept],
+            level_starts=np.append(0, (n_levels * splits)[kept].cumsum()),
+            levels=self.levels[listed],
+            level_branches=self.level_branches[listed],
+            n_node_samples=self.n_node_samples[kept],
+            impurity=self.impurity[kept],
+            class_weights=self.class_weights[kept],
+        )

@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+import scipy.sparse
+from tree_oracle import assert_exact, assert_same_tree, awkward_data
+
+from fastclf import DecisionTreeClassifier as Tree
+from fastclf._core import dispatch
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "misclassification"])
+@pytest.mark.parametrize("n_classes", [2, 3, 20])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_every_split_is_the_oracles(isa, criterion, n_classes, weighted):
+    X, y = awkward_data(n_classes, n_classes=n_classes, missing=0.1 * weighted)
+    weights = np.random.default_rng(0).lognormal(size=len(y)) if weighted else None
+    assert_exact(Tree(criterion=criterion).fit(X, y, weights), X, y, weights)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {},
+        {"min_samples_leaf": 170},
+        {"min_weight_fraction_leaf": 0.21},
+        {"min_samples_split": 400, "criterion": "entropy"},
+        {"cost": [[0, 1, 2], [5, -1, 1], [9, 3, 0]]},
+    ],
+)
+def test_no_skipped_block_hides_a_better_split(seed, limits):
+    X, y = awkward_data(seed, 900)
+    assert_exact(Tree(max_depth=3, **limits).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"criterion": "entropy", "max_depth": 6},
+        {"max_features": 2},
+        {"max_leaf_nodes": 40},
+        {"category_split": "multiway", "max_depth": 6},
+    ],
+)
+def test_one_tree_for_every_cpu_thread_count_and_layout(isa, params):
+    X, y = awkward_data(0, 12_000)
+    X = np.hstack([X, np.random.default_rng(0).random((len(X), 25))]).astype(np.float32)
+    weights = np.random.default_rng(0).random(len(y))
+    forms = (np.asfortranarray(X, float), scipy.sparse.csr_array(X))
+    models = [Tree(n_jobs=3, random_state=0, **params).fit(form, y, weights) for form in forms]
+    dispatch.use(dispatch.instruction_sets()[-1])
+    expected = Tree(n_jobs=1, random_state=0, **params).fit(X, y, weights)
+    for model, form in zip(models, forms, strict=True):
+        assert_same_tree(model, expected)
+        np.testing.assert_array_equal(model.apply(form), expected.apply(X))
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "misclassification"])
+def test_integer_weights_are_repeated_rows(criterion):
+    X, y = awkward_data(1, 400)
+    repeats = np.random.default_rng(0).integers(0, 5, len(y))
+    weighted = Tree(criterion=criterion).fit(X, y, repeats)
+    repeated = Tree(criterion=criterion).fit(X.repeat(repeats, axis=0), y.repeat(repeats))
+    assert_same_tree(weighted, repeated, but=["n_node_samples"])
+
+
+def test_class_weights_are_row_weights():
+    X, y = awkward_data(2)
+    model = Tree(class_weight={0: 0.3, 2: 7}).fit(X, y)
+    assert_exact(model, X, y, np.array([0.3, 1, 7])[y])
+
+
+@pytest.mark.parametrize("scale", [2.0**-900, 2.0**800])
+def test_heavy_rows_do_not_blur_the_light_ones(scale):
+    X, y = awkward_data(3, missing=0)
+    X, y = np.vstack([X, np.full((2, 7), [[-50], [50]])]), np.append(y, [0, 1])
+    weights = np.append(np.random.default_rng(0).random(150) + 0.1, [1e30, 1e18]) * scale
+    model = Tree().fit(X, y, weights)
+    np.testing.assert_array_equal(model.predict(X), y)
+    assert_same_tree(model, Tree().fit(X, y, weights / scale), but=["class_weights"])
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        [2e-8, 6e-8],
+        [1700000000, 1700000030],
+        [2**60, 2**60 + 1],
+        [1e39, 2e39],
+        [1e308, 1.7e308],
+        [-1.7e308, 1.7e308],
+        [1.0, np.nextafter(1, 2)],
+        [np.nextafter(-1, -2), -1.0],
+        [0, 5e-324],
+        [-5e-324, 0],
+        np.array([1, np.nextafter(1, 2, dtype=np.float32)], np.float32),
+    ],
+)
+def test_any_two_values_are_told_apart(pair):
+    X = np.reshape(pair, (2, 1))
+    assert Tree().fit(X, [0, 1]).predict(X).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_values_that_differ_only_in_their_last_bits(sign):
+    rng = np.random.default_rng(0)
+    X = sign * (1 + rng.integers(0, 400, (300, 1)) * 2.0**-52)
+    X[:5] = np.nan
+    y = rng.integers(0, 2, 300)
+    assert_exact(Tree(max_depth=6).fit(X, y), X, y)
+
+
+def test_both_zeros_are_one_value():
+    assert Tree().fit([[-0.0], [0.0]], [0, 1]).get_n_leaves() == 1
+
+
+def test_wide_queries_are_not_rounded_to_the_fitted_type():
+    model = Tree().fit(np.array([[1], [2]], np.float32), [0, 1])
+    assert model.predict([[1.5], [1.5 + 1e-12], [1e300]]).tolist() == [0, 1, 1]
+
+
+def test_xor_needs_a_split_without_gain():
+    X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    assert Tree().fit(X, y).predict(X).tolist() == y
+    assert Tree(min_impurity_decrease=1e-9).fit(X, y).get_n_leaves() == 1
+
+
+def test_missing_values_unseen_in_training_follow_the_weight():
+    X, y = [[0], [1], [2]], [0, 0, 1]
+    assert Tree().fit(X, y).predict([[np.nan]]) == [0]
+    assert Tree().fit(X, y, [1, 1, 3]).predict([[np.nan]]) == [1]
+
+
+def test_a_chain_of_depth_20000():
+    X, y = np.arange(20_001.0)[:, None], np.arange(20_001) % 2
+    model = Tree(ccp_alpha=1e-12).fit(X, y)
+    assert model.get_depth() == 20_000
+    np.testing.assert_array_equal(model.predict(X[::99]), y[::99])
+    assert len(model.rules()) < 10**7
+
+
+def test_sparse_input_stays_sparse():
+    n = 200_000  # dense, this would take 320 GB
+    y = np.arange(n) % 2
+    columns = np.column_stack([y, np.maximum(np.arange(n), 2)]).ravel()
+    X = scipy.sparse.csr_array((np.ones(2 * n), columns, np.arange(n + 1) * 2))
+    np.testing.assert_array_equal(Tree().fit(X, y).predict(X), y)
+
+
+def test_repeated_and_stored_zero_entries_of_a_sparse_row():
+    X = scipy.sparse.csr_array(([1.0, 0, 2, 1, -1, 2], [1, 0, 1, 1, 1, 1], [0, 3, 5, 6]))
+    model = Tree().fit(X, [0, 1, 2])
+    assert_same_tree(model, Tree().fit(X.toarray(), [0, 1, 2]))
+    assert model.predict(X).tolist() == [0, 1, 2]
