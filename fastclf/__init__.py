@@ -15,12 +15,21 @@ _HOMES = {
     "SGDClassifier": "linear",
     "show_config": "_core.config",
 }
-_MODULES = ("datasets", "dummy", "exceptions", "linear", "metrics", "neighbors", "tree")
+_MODULES = (
+    "datasets",
+    "dummy",
+    "exceptions",
+    "linear",
+    "metrics",
+    "neighbors",
+    "tree",
+)
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from fastclf._core.config import show_config as show_config
     from fastclf.dummy import DummyClassifier as DummyClassifier
+    from fastclf.tree import DecisionTreeClassifier as DecisionTreeClassifier
 else:
 
     def __getattr__(name: str) -> Any:

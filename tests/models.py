@@ -1,0 +1,40 @@
+"""The estimators that the contract suite covers. A new estimator adds its lines here."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from fastclf import DecisionTreeClassifier
+
+# One entry for each path through the kernels.
+CLASSIFIERS = [
+    DecisionTreeClassifier(random_state=0),
+    DecisionTreeClassifier(criterion="entropy", max_depth=4, random_state=0),
+]
+
+# These give the same bits on every instruction set. The others sum in another order.
+EXACT = (DecisionTreeClassifier,)
+
+
+def each(models):
+    """A fixture that gives a test an unfitted copy of each model in turn."""
+
+    @pytest.fixture(params=models, ids=repr)
+    def model(request):
+        return clone(request.param)
+
+    return model
+
+
+def blobs(n_rows=150, n_columns=5, n_classes=3, seed=0):
+    """Overlapping classes of small whole numbers, which every dtype holds exactly."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(n_rows) % n_classes
+    centres = 6 * (np.arange(n_columns) % n_classes == np.arange(n_classes)[:, None])
+    return np.rint(centres[y] + 1.5 * rng.standard_normal((n_rows, n_columns))), y
+
+
+def scores(model, X):
+    """The finest output that the model has."""
+    method = "decision_function" if hasattr(model, "decision_function") else "predict_proba"
+    return getattr(model, method)(X)
