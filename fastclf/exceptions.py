@@ -5,7 +5,13 @@ import warnings
 from functools import cache
 from typing import Any, TypeVar
 
-__all__ = ["ConvergenceWarning", "DataConversionWarning", "InvalidParameterError", "NotFittedError"]
+__all__ = [
+    "ConvergenceWarning",
+    "DataConversionWarning",
+    "InvalidParameterError",
+    "NotFittedError",
+    "UndefinedMetricWarning",
+]
 
 Problem = TypeVar("Problem", bound=Exception)
 
@@ -24,6 +30,10 @@ class ConvergenceWarning(UserWarning):
 
 class DataConversionWarning(UserWarning):
     """Input was reshaped in a way that the caller may not expect."""
+
+
+class UndefinedMetricWarning(UserWarning):
+    """A metric has no value on this data, and a stand-in was returned."""
 
 
 def compatible(kind: type[Problem]) -> type[Problem]:

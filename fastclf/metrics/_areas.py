@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastclf.exceptions import UndefinedMetricWarning, warn
 from fastclf.metrics._curves import rank_binary
 from fastclf.metrics._inputs import check_option
 from fastclf.metrics._ranking import Ranked, count_steps, rank, rank_sides
@@ -18,7 +19,6 @@ from fastclf.metrics._scores import (
     match_columns,
     unnormalised_row,
 )
-from fastclf.metrics._warn import warn_undefined
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -66,9 +66,9 @@ def roc_auc_score(
         raise ValueError(f"Multiclass y_score must be probabilities that sum to 1, but {fault}.")
     if multi_class == "ovo":
         check_option("With multi_class='ovo', average", average, ("macro", "weighted"))
-        return _one_vs_one(rows, average)
+        return one_vs_one(rows, average)
     check_option("With multi_class='ovr', average", average, ("macro", "weighted", "micro", None))
-    return _one_vs_rest(roc_area, rows, average)
+    return one_vs_rest(roc_area, rows, average)
 
 
 def average_precision_score(
@@ -95,13 +95,16 @@ def average_precision_score(
     if average == "samples":
         own = np.take_along_axis(rows.scores, rows.true[:, None], axis=1)
         return float(np.average(1 / (rows.scores >= own).sum(axis=1), weights=rows.weights))
-    return _one_vs_rest(precision_area, rows, average)
+    return one_vs_rest(precision_area, rows, average)
 
 
 def roc_area(positives: Ranked, negatives: Ranked, max_fpr: float = 1) -> float:
     """The formula of `roc_auc_score` for two classes."""
     if positives.total == 0 or negatives.total == 0:
-        warn_undefined("ROC AUC is nan: y_true has only one class, or lacks one of labels.")
+        warn(
+            UndefinedMetricWarning,
+            "ROC AUC is nan: y_true has only one class, or lacks one of labels.",
+        )
         return math.nan
     area = 0.0
     for height, _, fp, fp_above in count_steps(positives, negatives):
@@ -123,14 +126,17 @@ def roc_area(positives: Ranked, negatives: Ranked, max_fpr: float = 1) -> float:
 def precision_area(positives: Ranked, negatives: Ranked) -> float:
     """The formula of `average_precision_score` for two classes."""
     if positives.total == 0:
-        warn_undefined("No positive class found in y_true, so average precision is 0.")
+        warn(
+            UndefinedMetricWarning, "No positive class found in y_true, so average precision is 0."
+        )
         return 0.0
     steps = count_steps(positives, negatives)
     area = sum((height * (tp / (tp + fp))).sum() for height, tp, fp, _ in steps)
     return min(float(area / positives.total), 1.0)
 
 
-def _one_vs_rest(area: Callable[[Ranked, Ranked], float], rows: Scored, average: str | None) -> Any:
+def one_vs_rest(area: Callable[[Ranked, Ranked], float], rows: Scored, average: str | None) -> Any:
+    """Average `area` over the classes, each against all others."""
     classes, true, scores, weights, _ = rows
     if average == "micro":
         is_positive = true[:, None] == np.arange(len(classes))
@@ -144,14 +150,14 @@ def _one_vs_rest(area: Callable[[Ranked, Ranked], float], rows: Scored, average:
     return float(np.average(areas, weights=support[codes] if average == "weighted" else None))
 
 
-def _one_vs_one(rows: Scored, average: str | None) -> float:
+def one_vs_one(rows: Scored, average: str | None) -> float:
     """Average over ordered pairs of the classes that occur (Hand and Till, 2001)."""
     _, true, scores, weights, _ = rows
     sizes = np.bincount(true)
     groups = np.split(true.argsort(kind="stable"), sizes.cumsum()[:-1])
     members = {int(code): groups[code] for code in np.flatnonzero(sizes)}
     if len(members) == 1:
-        warn_undefined("ROC AUC is nan: y_true has only one class.")
+        warn(UndefinedMetricWarning, "ROC AUC is nan: y_true has only one class.")
         return math.nan
     areas, supports = [], []
     for code in members:

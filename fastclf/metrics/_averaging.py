@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fastclf.exceptions import UndefinedMetricWarning, warn
 from fastclf.metrics._counts import ClassCounts
 from fastclf.metrics._inputs import as_classes, brief, check_option, positive_class
-from fastclf.metrics._warn import warn, warn_undefined
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -51,24 +51,40 @@ def ratio_score(
     ratio: Ratio, counts: ClassCounts, average: str | None, zero_division: str | float
 ) -> Any:
     """Return `ratio` for each class of `counts`, or its micro, macro or weighted average."""
-    fill = _fill_value(zero_division)
+    scores = class_ratios(ratio, counts, average, math.nan)
+    if zero_division == "warn" and np.isnan(scores).any():
+        classes = counts.classes if average == "micro" else counts.classes[np.isnan(scores)]
+        warn(
+            UndefinedMetricWarning,
+            f"{ratio.name} is ill-defined and set to 0 for {brief(classes)}: "
+            f"{ratio.undefined_when}. Pass zero_division to choose the value.",
+        )
+    scores[np.isnan(scores)] = _fill_value(zero_division)
+    return scores if average is None else float(mean_ratio(scores, counts, average))
+
+
+def class_ratios(
+    ratio: Ratio, counts: ClassCounts, average: str | None, fill: float
+) -> NDArray[np.float64]:
+    """Return `ratio` along the last axis: for each class, or once if `average` is "micro"."""
     part, rest = ratio.terms(counts)
     if average == "micro":
-        part, rest = part.sum(keepdims=True), rest.sum(keepdims=True)
-    whole = part + rest
-    scores = np.divide(part, whole, out=np.full(len(part), fill), where=whole > 0)
-    if zero_division == "warn" and not whole.all():
-        classes = counts.classes if average == "micro" else counts.classes[whole == 0]
-        warn_undefined(
-            f"{ratio.name} is ill-defined and set to 0 for {brief(classes)}: "
-            f"{ratio.undefined_when}. Pass zero_division to choose the value."
-        )
-    if average is None:
-        return scores
-    known = ~np.isnan(scores)
-    if average == "weighted" and counts.support[known].any():
-        return float(np.average(scores[known], weights=counts.support[known]))
-    return float(scores[known].mean()) if known.any() else math.nan
+        part, rest = part.sum(-1, keepdims=True), rest.sum(-1, keepdims=True)
+    return divide(part, part + rest, fill)
+
+
+def mean_ratio(scores: NDArray[Any], counts: ClassCounts, average: str) -> NDArray[np.float64]:
+    """Average the last axis, leaving out nan."""
+    weights = known = ~np.isnan(scores)
+    if average == "weighted":
+        support = counts.support * known
+        weights = np.where(support.any(-1, keepdims=True), support, known)
+    return divide((np.where(known, scores, 0) * weights).sum(-1), weights.sum(-1), math.nan)
+
+
+def divide(part: NDArray[Any], whole: NDArray[Any], fill: float) -> NDArray[np.float64]:
+    """Return `part / whole`, or `fill` where `whole` is zero."""
+    return np.divide(part, whole, out=np.full(np.shape(part), fill), where=whole > 0)
 
 
 def _fill_value(zero_division: str | float) -> float:
@@ -94,5 +110,8 @@ def choose_classes(
             )
         return counts.select(positive_class(pos_label, counts.classes))
     if pos_label not in (None, 1):
-        warn(f"pos_label is ignored with average={average!r}; pass labels=[{pos_label!r}] instead.")
+        warn(
+            UserWarning,
+            f"pos_label is ignored with average={average!r}; pass labels=[{pos_label!r}] instead.",
+        )
     return counts if labels is None else counts.select(as_classes(labels, counts.classes))

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastclf._labels import as_cost, codes_in, recode
+from fastclf.exceptions import warn
 from fastclf.metrics._counts import count_pairs, encode_predictions
 from fastclf.metrics._inputs import as_classes, brief, check_option, positions_in
-from fastclf.metrics._warn import warn
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -108,7 +108,10 @@ def confusion_matrix(
     if labels is None:
         table = count_pairs(true, predicted, (len(classes), len(classes)), weights)
         if len(classes) == 1:
-            warn("A single label was found, so the matrix is 1 x 1. Pass labels to list them all.")
+            warn(
+                UserWarning,
+                "A single label was found, so the matrix is 1 x 1. Pass labels to list them all.",
+            )
     else:
         # Classes that are not listed are counted in a first row and column, which are cut off.
         positions, size = codes_in(classes, present) + 1, len(classes) + 1

@@ -25,13 +25,29 @@ class Predictions(NamedTuple):
 
 
 class ClassCounts(NamedTuple):
-    """Each class against the rest: true and false positives, false and true negatives."""
+    """Each class against the rest: true and false positives, false and true negatives.
+
+    Classes run along the last axis. Cross-validation puts folds and candidates before it.
+    """
 
     classes: NDArray[Any]
     tp: NDArray[Any]
     fp: NDArray[Any]
     fn: NDArray[Any]
     tn: NDArray[Any]
+
+    @classmethod
+    def from_errors(
+        cls, classes: NDArray[Any], tp: NDArray[Any], fp: NDArray[Any], fn: NDArray[Any]
+    ) -> ClassCounts:
+        """Add the true negatives."""
+        return cls(classes, tp, fp, fn, np.maximum(sum_of_others(tp + fn) - fp, 0))
+
+    @classmethod
+    def from_table(cls, classes: NDArray[Any], table: NDArray[Any]) -> ClassCounts:
+        """From confusion matrices in the last two axes."""
+        errors = table * ~np.eye(len(classes), dtype=bool)
+        return cls.from_errors(classes, table.diagonal(0, -2, -1), errors.sum(-2), errors.sum(-1))
 
     @property
     def support(self) -> NDArray[Any]:
@@ -88,20 +104,17 @@ def count_classes(predictions: Predictions) -> ClassCounts:
     classes, true, predicted, weights = predictions
     n_classes = len(classes)
     if n_classes**2 <= BLOCK_ROWS:  # A full matrix this small takes one pass instead of two.
-        errors = count_pairs(true, predicted, (n_classes, n_classes), weights)
-        tp = errors.diagonal().copy()
-        np.fill_diagonal(errors, 0)
-        fp, fn = errors.sum(axis=0), errors.sum(axis=1)
-    else:
-        is_right = true == predicted
-        fn, tp = count_pairs(true, is_right, (n_classes, 2), weights).T
-        fp = count_pairs(predicted, is_right, (n_classes, 2), weights)[:, 0]
-    return ClassCounts(classes, tp, fp, fn, np.maximum(sum_of_others(tp + fn) - fp, 0))
+        table = count_pairs(true, predicted, (n_classes, n_classes), weights)
+        return ClassCounts.from_table(classes, table)
+    is_right = true == predicted
+    fn, tp = count_pairs(true, is_right, (n_classes, 2), weights).T
+    fp = count_pairs(predicted, is_right, (n_classes, 2), weights)[:, 0]
+    return ClassCounts.from_errors(classes, tp, fp, fn)
 
 
 def sum_of_others(values: NDArray[Any]) -> NDArray[Any]:
     """Return `values.sum() - values` without the subtraction, which would lose tiny weights."""
     others = np.zeros_like(values)
-    others[1:] += values[:-1].cumsum()
-    others[:-1] += values[:0:-1].cumsum()[::-1]
+    others[..., 1:] += values[..., :-1].cumsum(-1)
+    others[..., :-1] += values[..., :0:-1].cumsum(-1)[..., ::-1]
     return others

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastclf._labels import codes_in
+from fastclf.exceptions import UndefinedMetricWarning, warn
 from fastclf.metrics._inputs import brief, check_option, positive_class
 from fastclf.metrics._ranking import Ranked, count_thresholds, rank_sides
 from fastclf.metrics._scores import Scored, as_scores, encode_scored
-from fastclf.metrics._warn import warn_undefined
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -78,7 +78,10 @@ def _bends(counts: NDArray[np.float64]) -> NDArray[np.bool_]:
 def _rate(counts: NDArray[np.float64], kind: str) -> NDArray[np.float64]:
     if counts[0] == 0:
         side = "positive" if kind == "true" else "negative"
-        warn_undefined(f"No {side} samples in y_true, so the {kind} positive rate is nan.")
+        warn(
+            UndefinedMetricWarning,
+            f"No {side} samples in y_true, so the {kind} positive rate is nan.",
+        )
         return np.full(len(counts) + 1, np.nan)
     rate = np.zeros(len(counts) + 1)
     np.divide(counts[::-1], counts[0], out=rate[1:])
@@ -106,7 +109,10 @@ def precision_recall_curve(
     precision, recall = np.ones(len(tp) + 1), np.zeros(len(tp) + 1)
     np.divide(tp, np.add(tp, fp, out=fp), out=precision[:-1])
     if tp[0] == 0:
-        warn_undefined("No positive class found in y_true, so recall is 1 at every threshold.")
+        warn(
+            UndefinedMetricWarning,
+            "No positive class found in y_true, so recall is 1 at every threshold.",
+        )
         recall[:-1] = 1
     else:
         np.divide(tp, tp[0], out=recall[:-1])

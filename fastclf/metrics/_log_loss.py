@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastclf._labels import BLOCK_ROWS
+from fastclf.exceptions import warn
 from fastclf.metrics._inputs import check_option
 from fastclf.metrics._scores import (
     Scored,
@@ -16,7 +17,6 @@ from fastclf.metrics._scores import (
     match_columns,
     unnormalised_row,
 )
-from fastclf.metrics._warn import warn
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -46,23 +46,25 @@ def log_loss(
         check_cells((proba >= 0) & (proba <= 1), proba, "y_proba must lie between 0 and 1")
     rows = match_columns(encode_scored(y_true, proba, sample_weight, "y_proba"), labels, "y_proba")
     if proba.ndim == 2 and (fault := unnormalised_row(proba)):
-        warn(f"The y_proba values do not sum to one: {fault}.")
+        warn(UserWarning, f"The y_proba values do not sum to one: {fault}.")
     total = len(rows.true) if rows.weights is None else rows.weights.sum()
-    return float(summed_log_loss(rows) / (total if normalize else 1))
+    return float(_summed_log_loss(rows) / (total if normalize else 1))
 
 
-def summed_log_loss(rows: Scored) -> float:
-    """The formula of `log_loss`, before the division by the total weight."""
-    eps = float(np.finfo(rows.scores.dtype if rows.scores.dtype.kind == "f" else np.float64).eps)
-    loss = 0.0
+def _summed_log_loss(rows: Scored) -> float:
+    total = 0.0
     for start in range(0, len(rows.true), BLOCK_ROWS):
         block = slice(start, start + BLOCK_ROWS)
-        logs = np.log(_of_true_class(rows.scores[block], rows.true[block]).clip(eps, 1 - eps))
-        loss -= (logs if rows.weights is None else logs * rows.weights[block]).sum()
-    return loss
+        losses = row_log_losses(rows.true[block], rows.scores[block])
+        total += (losses if rows.weights is None else losses * rows.weights[block]).sum()
+    return total
 
 
-def _of_true_class(proba: NDArray[Any], true: NDArray[np.int32]) -> NDArray[np.float64]:
+def row_log_losses(true: NDArray[np.int32], proba: NDArray[Any]) -> NDArray[np.float64]:
+    """The formula of `log_loss` for each row."""
+    eps = float(np.finfo(proba.dtype if proba.dtype.kind == "f" else np.float64).eps)
     if proba.ndim == 1:
-        return np.abs(proba.astype(np.float64) + (true - 1))  # p for class 1, 1 - p for class 0
-    return proba[np.arange(len(true)), true].astype(np.float64)
+        own = np.abs(proba.astype(np.float64) + (true - 1))  # p for class 1, 1 - p for class 0
+    else:
+        own = proba[np.arange(len(true)), true].astype(np.float64)
+    return -np.log(own.clip(eps, 1 - eps))

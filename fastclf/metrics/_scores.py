@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastclf._labels import as_labels, as_numbers, as_weights, encode_labels, recode
+from fastclf.exceptions import warn
 from fastclf.metrics._inputs import as_classes, brief, check_lengths, drop_absent, positions_in
-from fastclf.metrics._warn import warn
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -86,8 +86,9 @@ def match_columns(rows: Scored, labels: ArrayLike | None, name: str) -> Scored:
     if rows.scores.ndim == 1 and classes[0] > classes[1]:
         classes = classes[::-1]
         warn(
+            UserWarning,
             f"A 1-D {name} belongs to the greater label, {classes.item(1)!r}, whatever the order "
-            "of labels. Pass a column per class to follow that order."
+            "of labels. Pass a column per class to follow that order.",
         )
     true = recode(rows.true.copy(), positions_in(classes, rows.classes))
     return rows._replace(classes=classes, true=true)
