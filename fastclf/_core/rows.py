@@ -1,0 +1,29 @@
+"""Picks rows of any input, in the container that it came in."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastclf._core.arrays import Array
+from fastclf._core.matrix import as_csr
+
+
+def indexable(X: Any) -> Any:
+    """X in a form from which `take` is quick and safe. Call it once before many `take`s."""
+    if hasattr(X, "tocsr"):
+        as_csr(X)  # scipy trusts the indices, so a malformed matrix would crash it
+        return X.tocsr()
+    return X if hasattr(X, "__getitem__") else np.asarray(X)
+
+
+def take(X: Any, rows: Array) -> Any:
+    """The given rows of an array, sparse matrix, frame, series, dict of columns or list."""
+    if isinstance(X, np.ndarray):
+        is_by_column = X.ndim == 2 and X.flags.f_contiguous and not X.flags.c_contiguous
+        return X.T.take(rows, axis=1).T if is_by_column else X[rows]
+    if isinstance(X, Mapping):
+        return {name: take(column, rows) for name, column in X.items()}
+    if isinstance(X, (list, tuple, range)):
+        return [X[row] for row in rows.tolist()]
+    return X.take(rows) if hasattr(type(X), "take") else X[rows]
