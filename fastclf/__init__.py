@@ -12,7 +12,9 @@ _HOMES = {
     "DummyClassifier": "dummy",
     "KNeighborsClassifier": "neighbors",
     "Perceptron": "linear",
+    "Pipeline": "pipeline",
     "SGDClassifier": "linear",
+    "make_pipeline": "pipeline",
     "show_config": "_core.config",
 }
 _MODULES = (
@@ -22,6 +24,8 @@ _MODULES = (
     "linear",
     "metrics",
     "neighbors",
+    "pipeline",
+    "preprocessing",
     "tree",
 )
 __all__ = list(_HOMES)
@@ -29,6 +33,8 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from fastclf._core.config import show_config as show_config
     from fastclf.dummy import DummyClassifier as DummyClassifier
+    from fastclf.pipeline import Pipeline as Pipeline
+    from fastclf.pipeline import make_pipeline as make_pipeline
     from fastclf.tree import DecisionTreeClassifier as DecisionTreeClassifier
 else:
 

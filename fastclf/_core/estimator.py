@@ -173,4 +173,7 @@ def clone(value: Model) -> Model:
         return copy.deepcopy(value)
     if hasattr(source, "__sklearn_clone__"):
         return source.__sklearn_clone__()
-    return type(source)(**{k: clone(v) for k, v in source.get_params(deep=False).items()})
+    twin = type(source)(**{k: clone(v) for k, v in source.get_params(deep=False).items()})
+    if output := getattr(source, "_sklearn_output_config", None):  # from `set_output`
+        twin._sklearn_output_config = dict(output)
+    return twin

@@ -1,0 +1,9 @@
+from fastclf._core.arrays import Array
+
+def first_present(X: Array, out: Array) -> None: ...
+def add_sums(
+    X: Array, weights: Array, origin: Array, factor: Array, out: Array, start: int
+) -> None: ...
+def write_rows(
+    X: Array, scaling: Array, flagged: Array, hot: Array, out: Array, start: int, stop: int
+) -> bool: ...
