@@ -126,6 +126,36 @@ def stratified_numbers(codes: Array, n_folds: int, rng: np.random.RandomState | 
     return numbers
 
 
+def holdout_rows(
+    codes: Array, n_test: int, rng: np.random.RandomState, n_train: int | None = None
+) -> tuple[Array, Array]:
+    """Shuffled training and test rows, each with the classes in their overall proportions.
+
+    The generator is drawn from in the order that gives scikit-learn's split for the same seed.
+    """
+    members = rows_by_class(codes)
+    sizes = np.array([len(rows) for rows in members])
+    to_train = _apportion(len(codes) - n_test if n_train is None else n_train, sizes, rng)
+    to_test = _apportion(n_test, sizes - to_train, rng)
+    parts = [
+        np.split(rng.permutation(rows), [a, a + b])
+        for rows, a, b in zip(members, to_train, to_test, strict=True)
+    ]
+    train, test = (np.concatenate([part[side] for part in parts]) for side in (0, 1))
+    return rng.permutation(train), rng.permutation(test)
+
+
+def _apportion(total: int, sizes: Array, rng: np.random.RandomState) -> Array:
+    """`total` shared in proportion to `sizes` by largest remainders, with ties drawn by lot."""
+    remainders, shares = np.modf(sizes / sizes.sum() * total)
+    for remainder in np.unique(remainders)[::-1]:
+        if not (left := total - int(shares.sum())):
+            break
+        tied = np.flatnonzero(remainders == remainder)
+        shares[rng.choice(tied, min(left, len(tied)), replace=False)] += 1
+    return shares.astype(np.intp)
+
+
 def rows_by_class(codes: Array) -> list[Array]:
     """The ascending rows of each class that occurs."""
     by_class = Folds.from_numbers(codes)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 __all__ = [
     "ConvergenceWarning",
     "DataConversionWarning",
+    "FitFailedWarning",
     "InvalidParameterError",
     "NotFittedError",
     "UndefinedMetricWarning",
@@ -30,6 +31,10 @@ class ConvergenceWarning(UserWarning):
 
 class DataConversionWarning(UserWarning):
     """Input was reshaped in a way that the caller may not expect."""
+
+
+class FitFailedWarning(RuntimeWarning):
+    """A model failed in some folds, which got the `error_score`."""
 
 
 class UndefinedMetricWarning(UserWarning):

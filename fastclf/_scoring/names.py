@@ -72,7 +72,8 @@ def _negated(scorer: Scorer) -> Scorer:
 
 def _cost(name: str, classes: Array, cost: Any) -> Scorer:
     matrix = as_cost(cost, len(classes))
-    return CellMean(name, "labels", lambda true, predicted: matrix[true, predicted], is_loss=True)
+    span = matrix.min(), matrix.max()
+    return CellMean(name, "labels", lambda *cell: matrix[cell], is_loss=True, span=span)
 
 
 def _brier(true: Array, proba: Array) -> Array:
@@ -153,10 +154,12 @@ _MAKERS: dict[str, Callable[..., Scorer]] = {
     "zero_one_loss": lambda name, _: CellMean(name, "labels", np.not_equal, is_loss=True),
     "expected_cost": _cost,
     "balanced_accuracy": lambda name, _: Counted(name, "labels", _mean_recall),
-    "matthews_corrcoef": lambda name, _: Counted(name, "labels", correlation),
-    "mcc": lambda name, _: Counted(name, "labels", correlation),
-    "log_loss": lambda name, _: RowMean(name, "probabilities", row_log_losses, is_loss=True),
-    "brier": lambda name, _: RowMean(name, "probabilities", _brier, is_loss=True),
+    "matthews_corrcoef": lambda name, _: Counted(name, "labels", correlation, span=(-1, 1)),
+    "mcc": lambda name, _: Counted(name, "labels", correlation, span=(-1, 1)),
+    "log_loss": lambda name, _: RowMean(
+        name, "probabilities", row_log_losses, is_loss=True, span=None
+    ),
+    "brier": lambda name, _: RowMean(name, "probabilities", _brier, is_loss=True, span=None),
     "fbeta": _fbeta,
     "roc_auc": partial(_area, roc_area, "scores"),
     "average_precision": partial(_area, precision_area, "scores"),

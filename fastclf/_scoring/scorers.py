@@ -40,9 +40,11 @@ class HeldOut:
         pairs = np.unique(self.folds.numbers * len(self.classes) + self.true)
         return np.bincount(pairs // len(self.classes))
 
-    @property
-    def has_single_rows(self) -> bool:
-        return len(self.folds) == len(self.true)
+    def only(self, kept: Array) -> "HeldOut":
+        """The entries where `kept` is true."""
+        starts = Folds.from_numbers(self.folds.numbers[kept]).starts
+        weights = None if self.weights is None else self.weights[kept]
+        return HeldOut(self.classes, Folds(self.folds.rows[kept], starts), self.true[kept], weights)
 
 
 class Summary(NamedTuple):
@@ -73,6 +75,7 @@ class Scorer:
     needs: str
     is_loss: bool = field(default=False, kw_only=True)
     sign: int = field(default=1, kw_only=True)
+    span: tuple[float, float] | None = field(default=(0, 1), kw_only=True)  # before the sign
 
     def fold_scores(self, held: HeldOut, output: Array) -> Array:
         raise NotImplementedError
@@ -83,7 +86,7 @@ class Scorer:
 
     def summary(self, held: HeldOut, output: Array) -> Summary:
         """The mean of the folds, as in scikit-learn, unless they are too small to be scored."""
-        return Summary.of(self.fold_scores(held, output))
+        return _mean_of_folds(held, self.fold_scores(held, output))
 
 
 @dataclass
@@ -105,14 +108,6 @@ class RowMean(Scorer):
 
     def overall(self, held: HeldOut, output: Array) -> float:
         return self.sign * float(np.average(self.of_rows(held.true, output), weights=held.weights))
-
-    def summary(self, held: HeldOut, output: Array) -> Summary:
-        return self._summary(held, self.fold_scores(held, output))
-
-    def _summary(self, held: HeldOut, fold_scores: Array) -> Summary:
-        # Within a fold of one row its weight cancels, so it has to count here.
-        weights = held.weights if held.has_single_rows else None
-        return Summary.of(fold_scores, np.average(fold_scores, -1, weights))
 
 
 class LabelScorer(Scorer):
@@ -136,7 +131,7 @@ class CellMean(RowMean, LabelScorer):
         return self.sign * (tables * values).sum((-2, -1)) / tables.sum((-2, -1))
 
     def summary_of_tables(self, held: HeldOut, tables: Array) -> Summary:
-        return self._summary(held, self.of_tables(held.classes, tables))
+        return _mean_of_folds(held, self.of_tables(held.classes, tables))
 
 
 @dataclass
@@ -197,6 +192,12 @@ class Ranking(Scorer):
     def summary(self, held: HeldOut, output: Array) -> Summary:
         scores = self.fold_scores(held, output)
         return Summary.of(scores[~np.isnan(scores)])._replace(fold_scores=scores)
+
+
+def _mean_of_folds(held: HeldOut, fold_scores: Array) -> Summary:
+    # Within a fold of one row its weight cancels, so it has to count here.
+    weights = held.weights if len(held.folds) == len(held.true) else None
+    return Summary.of(fold_scores, np.average(fold_scores, -1, weights))
 
 
 def _counts(held: HeldOut, predicted: Array, parts: Array) -> ClassCounts:
