@@ -3,17 +3,16 @@
 import numpy as np
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from fastclf._core.matrix cimport address, view
 from fastclf._core.simd cimport LANES
 from fastclf._core.watch cimport stopped, watch
-from fastclf.tree.buds cimport (
-    Bud, Growth, Node, Scratch, Split, draw_columns, new_bud, open_bud, varying,
-)
+from fastclf.tree.buds cimport Bud, Entry, Growth, Node, Scratch, Split, new_bud, open_bud, varying
 from fastclf.tree.criteria cimport TABLE_WIDTH, Class, Criterion
+from fastclf.tree.draws cimport draw_columns
 from fastclf.tree.partition cimport divide_rows, divide_segments
 from fastclf.tree.splits cimport search, settle
 from fastclf.tree.thresholds cimport precedes
@@ -25,7 +24,7 @@ cdef class Shoot:
 
     cdef Bud* bud
     cdef readonly int64_t n_segments
-    cdef readonly int64_t size  # entries, plus an allowance for each segment
+    cdef readonly int64_t size  # about the nanoseconds that its split takes
     cdef readonly int64_t n_branches  # if not 0, it is on the way to a multiway split's children
     cdef readonly int64_t n_children  # of its settled split; 0 for a leaf
     cdef readonly double gain
@@ -44,24 +43,26 @@ cdef class _Workspace:
     cdef Scratch scratch
     cdef object arrays
 
-    def __init__(self, n_rows, n_classes):
+    def __init__(self, n_rows, n_columns, n_classes, resorts):
         # Opening a block takes one more table, and leaves at most a quarter of the entries.
         n_tables = n_rows.bit_length() // 2 + 2
-        self.arrays = tables, running, missing, spare = (
+        self.arrays = tables, running, missing, spare, is_drawn, entries = (
             np.zeros(n_tables * n_classes * TABLE_WIDTH),
             np.empty(n_classes + 16, np.int64),  # Two threads must not share a cache line.
             np.empty(n_classes + 16),
             np.empty(2 * (n_rows + LANES), np.int32),
+            np.empty(n_columns // 64 + 16, np.uint64),
+            np.empty((2 * n_rows * resorts, 2), np.int64),
         )
         self.scratch = Scratch(
             <double*>address(tables), <int64_t*>address(running), <double*>address(missing),
-            <int32_t*>address(spare),
+            <int32_t*>address(spare), <uint64_t*>address(is_drawn), <Entry*>address(entries),
         )
 
 
 @cython.no_gc_clear
 cdef class Grower:
-    """Grows one tree from sorted `Columns`, which it uses up."""
+    """Grows one tree from `Columns`, which it uses up."""
 
     cdef Growth g
     cdef object columns, arrays
@@ -81,7 +82,10 @@ cdef class Grower:
         )
         self.g.limits = plan.limits._asdict()
         self.g.is_multiway = plan.is_multiway
-        self.g.n_levels = <const int32_t*>address(columns.n_levels)
+        self.g.n_levels = <const int32_t*>address(columns.kinds.n_levels)
+        self.g.is_ranked = <const uint8_t*>address(columns.kinds.is_ranked)
+        if not columns.are_sorted:
+            self.g.resorted = <int32_t*>address(columns.entries)
         self.g.weights = <const double*>address(weights)
         self.g.rows = <int32_t*>address(columns.rows)
         self.g.slots = <int32_t*>address(slots)
@@ -97,7 +101,8 @@ cdef class Grower:
 
     cdef _Workspace _borrow(self):
         return self.idle.pop() if self.idle else _Workspace(
-            self.g.X.n_rows, self.g.criterion.n_classes
+            self.g.X.n_rows, self.g.X.n_columns, self.g.criterion.n_classes,
+            self.g.resorted != NULL,
         )
 
     cdef _give_back(self, _Workspace space):
@@ -133,10 +138,14 @@ cdef class Grower:
     def prepare(self, Shoot shoot):
         """Draw the columns of a shoot whose segments are complete. False if it is a leaf."""
         cdef int64_t at
-        draw_columns(&self.g, shoot.bud)
+        cdef _Workspace space = self._borrow()
+        draw_columns(&self.g, shoot.bud, &space.scratch)
+        self._give_back(space)
         shoot.n_segments, shoot.n_branches = shoot.bud.n_segments, shoot.bud.n_branches
         for at in range(shoot.n_segments):
             shoot.size += shoot.bud.segments[at].length + 32
+        if self.g.resorted:
+            shoot.size *= 10
         return not shoot.bud.is_leaf
 
     def search(self, Shoot shoot, int64_t first, int64_t last):
@@ -151,7 +160,8 @@ cdef class Grower:
 
     def settle(self, Shoot shoot):
         cdef _Workspace space = self._borrow()
-        settle(&self.g, shoot.bud, &space.scratch)
+        with nogil:
+            settle(&self.g, shoot.bud, &space.scratch)
         if not shoot.bud.is_leaf:
             shoot.gain, shoot.n_children = shoot.bud.gain, self.g.nodes[shoot.bud.node].n_children
         self._give_back(space)
@@ -207,7 +217,7 @@ cdef void _finish(Growth* g, Bud* stack, Scratch* scratch) noexcept nogil:
                 # With the smaller half on top, the stack stays logarithmic.
                 larger = halves[1].n_rows > halves[0].n_rows
                 for side in range(2):
-                    draw_columns(g, halves[side ^ larger])
+                    draw_columns(g, halves[side ^ larger], scratch)
                     halves[side ^ larger].next, stack = stack, halves[side ^ larger]
         free(bud)
 

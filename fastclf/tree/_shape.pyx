@@ -87,3 +87,12 @@ cdef int64_t _merge(Link* links, int64_t a, int64_t b) noexcept nogil:
         a = rest
     hole[0] = max(a, b)
     return root
+
+
+def add_up(const int64_t[::1] parents, double[:, ::1] values):
+    """Add each node's row of values to those of all the nodes above it."""
+    cdef int64_t node, k
+    with nogil:
+        for node in reversed(range(1, parents.shape[0])):
+            for k in range(values.shape[1]):
+                values[parents[node], k] += values[node, k]

@@ -4,19 +4,17 @@ A value's leading bits and its row's id share one integer, so that numpy's vecto
 order them. The sorted integers are then replaced, in place, by the ids followed by the keys.
 """
 
-from libc.stdint cimport INT32_MIN, INT64_MAX, int32_t, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
 from libc.stdlib cimport free, malloc, qsort
 from libc.string cimport memcpy
 
 from fastclf._core.matrix cimport Matrix, address, view
 from fastclf._core.watch cimport Watch, stopped, watch
-from fastclf.tree.values cimport MISSING_KEY, stored, value_at
+from fastclf.tree.values cimport MISSING_KEY, key_of, missing_bits, ordered_bits, stored, value_at
 
 cdef enum:
     ROW_BLOCK = 256
     SHORT = 24  # up to here, insertion beats a call to numpy
-
-cdef int64_t NAN_BITS = 0x7FF8000000000000LL
 
 
 cdef class Sorter:
@@ -42,7 +40,7 @@ cdef class Sorter:
         self.starts = <const int64_t*>address(columns.starts)
         self.lengths = <int32_t*>address(columns.lengths)
         self.rows = <const int32_t*>address(columns.rows)
-        self.n_levels = <const int32_t*>address(columns.n_levels)
+        self.n_levels = <const int32_t*>address(columns.kinds.n_levels)
         self.ids = ids
         self.is_cut_short = bytearray(self.X.n_columns)
         self.id_mask = (1 << len(ids).bit_length()) - 1
@@ -55,7 +53,7 @@ cdef class Sorter:
                     break
                 for at in range(self.X.row_starts[row], self.X.row_starts[row + 1]):
                     column = self.X.columns[at]
-                    bits = _ordered_bits(stored(&self.X, at))
+                    bits = ordered_bits(stored(&self.X, at))
                     self.entries[self.starts[column] + self.lengths[column]] = (
                         bits & ~self.id_mask | self.ids[row]
                     )
@@ -77,7 +75,7 @@ cdef class Sorter:
         cdef int64_t row, bits, seen = 0, n = self.lengths[column], id_mask = self.id_mask
         cdef bint keeps_zeros = self.n_levels[column] > 0
         for row in range(start, stop):
-            bits = _ordered_bits(stored(&X, row * X.row_step + column * X.column_step))
+            bits = ordered_bits(stored(&X, row * X.row_step + column * X.column_step))
             out[n] = bits & ~id_mask | ids[row]
             n += (bits != 0) | keeps_zeros
             seen |= bits
@@ -110,7 +108,7 @@ cdef class Sorter:
         cdef int64_t* packed = self.entries + self.starts[column]
         cdef int32_t* ids = <int32_t*>packed
         cdef int64_t i, bits, n = self.lengths[column], id_mask = self.id_mask
-        cdef int64_t before = INT64_MAX, nan_bits = NAN_BITS
+        cdef int64_t before = INT64_MAX
         cdef int32_t rank = -1
         if self.is_cut_short[column]:
             self._sort_by_remaining_bits(column)
@@ -118,7 +116,7 @@ cdef class Sorter:
             bits = packed[i] & ~id_mask
             rank += bits != before
             before = bits
-            keys[i] = MISSING_KEY if bits == nan_bits else rank + (INT32_MIN if bits < 0 else 0)
+            keys[i] = key_of(bits, rank)
             ids[i] = packed[i] & id_mask
         if self.n_levels[column]:
             for i in range(n):
@@ -131,14 +129,14 @@ cdef class Sorter:
         cdef int64_t* packed = self.entries + self.starts[column]
         cdef int64_t n = self.lengths[column], id_mask = self.id_mask, step = id_mask + 1
         cdef int64_t i, stop, leading, bits, before, start = 0, rank = 0
-        while start < n and packed[start] < NAN_BITS and not stopped(&self.watch):
+        while start < n and packed[start] < missing_bits() and not stopped(&self.watch):
             leading = packed[start] & ~id_mask
             stop = start + 1
             while stop < n and packed[stop] & ~id_mask == leading:
                 stop += 1
             if stop - start > 1:
                 for i in range(start, stop):
-                    bits = _ordered_bits(value_at(&self.X, self.rows[packed[i] & id_mask], column))
+                    bits = ordered_bits(value_at(&self.X, self.rows[packed[i] & id_mask], column))
                     packed[i] = (bits & id_mask) * step | packed[i] & id_mask
                 _sort(packed + start, stop - start)
             before = INT64_MAX
@@ -147,14 +145,6 @@ cdef class Sorter:
                 before = packed[i] & ~id_mask
                 packed[i] = (rank - (n + 1 if leading < 0 else 0)) * step | packed[i] & id_mask
             start = stop
-
-
-cdef inline int64_t _ordered_bits(double value) noexcept nogil:
-    """An integer that orders like `value`. Both zeros give 0, and NaN comes last."""
-    cdef int64_t bits
-    memcpy(&bits, &value, sizeof(bits))
-    cdef int64_t sign = bits >> 63
-    return ((bits & INT64_MAX) ^ sign) - sign if value == value else NAN_BITS
 
 
 cdef void _sort(int64_t* values, int64_t n) noexcept nogil:

@@ -1,7 +1,7 @@
 from fastclf._core.arrays import Array
 from fastclf._core.matrix import Matrix
-from fastclf.tree.structure import Tree
+from fastclf.tree.structure import Splits
 
 class Walker:
-    def __init__(self, tree: Tree) -> None: ...
+    def __init__(self, tree: Splits) -> None: ...
     def walk(self, X: Matrix, leaves: Array, start: int, stop: int) -> bool: ...

@@ -3,8 +3,9 @@
 import numpy as np
 
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memset
 
 from fastclf._core.matrix cimport Matrix, address, view
 from fastclf._core.simd cimport real
@@ -12,10 +13,13 @@ from fastclf.tree.values cimport lower_bound
 
 cdef enum:
     BLOCK = 64  # rows that descend together, so that their cache misses overlap
+    SPARSE_BLOCK = 8
+    OTHER_LEVEL = 63  # the bit of a mask that stands for missing values and all higher codes
 
 cdef enum Kind:
     MISSING_LEFT
     MISSING_RIGHT
+    BY_MASK  # two sets of low codes: the threshold's bits are their branches
     BY_LEVEL
     LEAF
 
@@ -26,13 +30,18 @@ cdef packed struct Step:
 
 
 cdef class Walker:
-    """A `Tree` packed for prediction."""
+    """`Splits` packed for prediction."""
 
     cdef const Step* steps
     cdef const unsigned char[::1] kinds
     cdef const int64_t[::1] level_starts
     cdef const int32_t[::1] levels, level_branches, missing_branch
     cdef object memory
+    # Sparse rows are spread out over the columns that the tree uses, from slot 1 on.
+    cdef const Step* sparse_steps
+    cdef const int32_t[::1] slots  # by column; the last entry stands for all later ones
+    cdef int64_t n_slots
+    cdef object sparse_memory
 
     def __init__(self, tree):
         self.memory = steps = np.empty(tree.node_count, "f8, u4, u4")
@@ -44,6 +53,33 @@ cdef class Walker:
         self.kinds, self.missing_branch = kinds, tree.missing_branch
         self.level_starts, self.levels = tree.level_starts, tree.levels
         self.level_branches = tree.level_branches
+        if len(tree.levels):
+            self._make_masks(<Step*>self.steps, kinds, tree.n_children)
+
+    cdef _make_masks(self, Step* steps, unsigned char[::1] kinds, const int32_t[::1] n_children):
+        cdef int64_t node, at
+        cdef uint64_t mask, usual
+        for node in range(kinds.shape[0]):
+            if kinds[node] != BY_LEVEL or n_children[node] != 2:
+                continue
+            usual = self.missing_branch[node]
+            mask = 0 - usual
+            for at in range(self.level_starts[node], self.level_starts[node + 1]):
+                if self.levels[at] >= OTHER_LEVEL:
+                    break
+                mask ^= (self.level_branches[at] ^ usual) << self.levels[at]
+            else:
+                kinds[node] = BY_MASK
+                memcpy(&steps[node].threshold, &mask, sizeof(mask))
+
+    cdef _make_slots(self):
+        steps, is_split = self.memory.copy(), np.asarray(self.kinds) != LEAF
+        used, positions = np.unique(steps["f1"][is_split], return_inverse=True)
+        slots = np.zeros(used.max(initial=0) + 2, np.int32)
+        slots[used], steps["f1"][is_split] = np.arange(len(used)) + 1, positions + 1
+        if self.sparse_memory is None:  # numpy may have let another thread get here first
+            self.sparse_memory, self.slots, self.n_slots = steps, slots, len(used) + 1
+            self.sparse_steps = <const Step*>address(steps)
 
     def walk(self, X, leaves, int64_t start, int64_t stop):
         """Fill leaves[start:stop]. False if that share of X's memory holds an infinity."""
@@ -52,7 +88,9 @@ cdef class Walker:
         cdef void* row = NULL
         cdef bint is_finite
         if m.row_starts:
-            row = calloc(m.n_columns, 4 if m.is_float32 else 8)
+            if not self.sparse_steps:
+                self._make_slots()
+            row = calloc(SPARSE_BLOCK * self.n_slots, 4 if m.is_float32 else 8)
             if not row:
                 raise MemoryError
         with nogil:
@@ -68,21 +106,43 @@ cdef bint _walk(
     Walker tree, const Matrix* X, const real* values, real* row, Py_ssize_t* leaves,
     int64_t start, int64_t stop,
 ) noexcept nogil:
-    cdef int64_t n, at
+    cdef int64_t i, n, at, first, last
     cdef bint is_finite = True
     while start < stop and not row:
         n = min(BLOCK, stop - start)
         is_finite &= _no_infinity(values + start * X.n_columns, n * X.n_columns)
-        _descend(tree, values + start * X.row_step, X.row_step, X.column_step, n, leaves + start)
+        _descend(
+            tree, tree.steps, values + start * X.row_step, X.row_step, X.column_step, n,
+            leaves + start,
+        )
         start += n
-    for start in range(start, stop):
-        for at in range(X.row_starts[start], X.row_starts[start + 1]):
-            row[X.columns[at]] += values[at]
-            is_finite &= fabs(values[at]) != INFINITY
-        _descend(tree, <const real*>row, 0, 1, 1, leaves + start)
-        for at in range(X.row_starts[start], X.row_starts[start + 1]):
-            row[X.columns[at]] = 0
+    while start < stop:
+        n = min(SPARSE_BLOCK, stop - start)
+        first, last = X.row_starts[start], X.row_starts[start + n]
+        is_finite &= _no_infinity(values + first, last - first)
+        for i in range(n):
+            _spread(tree, X, values, start + i, row + i * tree.n_slots)
+        _descend(tree, tree.sparse_steps, <const real*>row, tree.n_slots, 1, n, leaves + start)
+        if n * tree.n_slots < 32 * (last - first):
+            memset(row, 0, n * tree.n_slots * sizeof(real))
+        else:
+            for i in range(n):
+                for at in range(X.row_starts[start + i], X.row_starts[start + i + 1]):
+                    row[i * tree.n_slots + _slot(tree, X.columns[at])] = 0
+        start += n
     return is_finite
+
+
+cdef inline int32_t _slot(Walker tree, int64_t column) noexcept nogil:
+    return tree.slots[min(column, tree.slots.shape[0] - 1)]
+
+
+cdef inline void _spread(
+    Walker tree, const Matrix* X, const real* values, int64_t row, real* out
+) noexcept nogil:
+    cdef int64_t at
+    for at in range(X.row_starts[row], X.row_starts[row + 1]):
+        out[_slot(tree, X.columns[at])] += values[at]
 
 
 cdef inline bint _no_infinity(const real* values, int64_t n) noexcept nogil:
@@ -94,15 +154,15 @@ cdef inline bint _no_infinity(const real* values, int64_t n) noexcept nogil:
 
 
 cdef inline void _descend(
-    Walker tree, const real* values, int64_t row_step, int64_t column_step, int64_t n,
-    Py_ssize_t* nodes,
+    Walker tree, const Step* steps, const real* values, int64_t row_step, int64_t column_step,
+    int64_t n, Py_ssize_t* nodes,
 ) noexcept nogil:
     """Move every row that is not in a leaf down one level, until none is left."""
     cdef int64_t[BLOCK] active
-    cdef const Step* steps = tree.steps
     cdef const unsigned char* kinds = &tree.kinds[0]
     cdef int64_t i, row, node, branch, n_left
     cdef double value
+    cdef uint64_t mask
     for i in range(n):
         active[i], nodes[i] = i, 0
     while n and kinds[0] != LEAF:
@@ -111,10 +171,13 @@ cdef inline void _descend(
             row = active[i]
             node = nodes[row]
             value = values[row * row_step + steps[node].feature * column_step]
-            if kinds[node] == BY_LEVEL:
-                branch = _level_branch(tree, node, value)
-            else:
+            if kinds[node] < BY_MASK:
                 branch = (value > steps[node].threshold) | ((value != value) & kinds[node])
+            elif kinds[node] == BY_MASK:
+                memcpy(&mask, &steps[node].threshold, sizeof(mask))
+                branch = mask >> <int>(value if 0 <= value < OTHER_LEVEL else OTHER_LEVEL) & 1
+            else:
+                branch = _level_branch(tree, node, value)
             node = steps[node].first_child + branch
             nodes[row], active[n_left] = node, row
             n_left += kinds[node] != LEAF

@@ -4,11 +4,10 @@
 # data is close together, threads share nothing, and a row's class follows from its id.
 
 from libc.math cimport INFINITY, frexp, ldexp
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport malloc
 
 from fastclf._core.matrix cimport Matrix
-from fastclf._core.random cimport draw_below
 from fastclf._core.simd cimport lane, splat, store
 from fastclf._core.watch cimport Watch, advance
 from fastclf.tree.criteria cimport TABLE_WIDTH, Class, Criterion, Sets, impurity, split_loss
@@ -41,6 +40,8 @@ cdef struct Growth:
     Limits limits
     bint is_multiway
     const int32_t* n_levels  # by column; 0 unless it is an unordered category
+    const uint8_t* is_ranked  # by column; see `Kinds`
+    int32_t* resorted  # room for the drawn columns; NULL if all were sorted first
     const double* weights  # by row of X, or NULL
     # By bud.start + id:
     int32_t* rows  # of X
@@ -85,11 +86,17 @@ cdef struct Bud:
     Split best
     Bud* next
 
+cdef struct Entry:
+    int64_t bits
+    int64_t row_id
+
 cdef struct Scratch:  # one thread's
     double* tables
     int64_t* running  # by slot
     double* missing  # by slot
     int32_t* spare  # two values per row, and two vectors
+    uint64_t* is_drawn  # a bit per column
+    Entry* entries  # two per row, for resorting
 
 
 cdef inline Bud* new_bud(Growth* g, int64_t n_segments, int64_t n_classes) noexcept nogil:
@@ -179,27 +186,6 @@ cdef inline void _weigh_class(Bud* bud, Class* c, const int64_t* units, int64_t 
         differences |= units[i] ^ units[0]
     c.unit, c.weight = units[0], total
     bud.is_even &= differences == 0
-
-
-cdef inline void draw_columns(const Growth* g, Bud* bud) noexcept nogil:
-    """Drop the empty segments, and draw `max_features` of all columns (Knuth's Algorithm S).
-
-    If only constant columns come up, one that varies is drawn instead.
-    """
-    cdef int64_t i, n = 0, wanted = g.limits.max_features
-    cdef bint draws_all = wanted >= g.X.n_columns
-    cdef Segment* segments = bud.segments
-    for i in range(0 if bud.is_leaf else bud.n_segments):
-        segments[n] = segments[i]
-        n += segments[i].length > 0
-    bud.n_segments = n
-    for i in range(n):
-        segments[i].is_drawn = not bud.n_branches and (
-            draws_all or draw_below(&bud.seed, g.X.n_columns - i) < wanted
-        )
-        wanted -= segments[i].is_drawn
-    if n and wanted == g.limits.max_features and not bud.n_branches:
-        segments[draw_below(&bud.seed, n)].is_drawn = True
 
 
 cdef inline Segment varying(Segment segment, int64_t n_rows) noexcept nogil:

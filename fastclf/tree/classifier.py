@@ -17,6 +17,7 @@ from fastclf._core.matrix import MAX_LENGTH, Csr
 from fastclf._core.params import param
 from fastclf._core.threads import Job, for_rows
 from fastclf._labels import as_cost
+from fastclf.tree.columns import column_kinds
 from fastclf.tree.grow import Limits, Plan, grow
 from fastclf.tree.rules import as_text
 from fastclf.tree.structure import Tree
@@ -106,11 +107,8 @@ class DecisionTreeClassifier(Classifier):
         # Kernels take costs up to 1, so that they neither overflow nor drown in the tie-breaker.
         cost_unit = 1.0 if self._regret is None else float(self._regret.max()) or 1.0
 
-        n_levels = np.zeros(self.n_features_in_, np.int32)
-        for column, levels in self._schema.coded.items():
-            n_levels[column] = 0 if levels.ordered else len(levels.values)
         with Job(self.n_jobs, "Rows in leaves" if self.verbose else None, len(data.y)) as job:
-            tree = grow(data, n_levels, self._plan(data, cost_unit), job)
+            tree = grow(data, column_kinds(self._schema, data.X), self._plan(data, cost_unit), job)
             job.advance(len(data.y) - int(job.done[0]))
         tree.impurity *= cost_unit
         self.tree_: Tree = tree.pruned(self.ccp_alpha) if self.ccp_alpha else tree

@@ -8,6 +8,7 @@ import numpy as np
 from fastclf._core.arrays import Array
 from fastclf._core.dispatch import Kernel
 from fastclf._core.matrix import Csr, Matrix
+from fastclf._core.schema import Schema
 from fastclf._core.threads import Job
 
 if TYPE_CHECKING:
@@ -17,22 +18,49 @@ else:
 
 _PADDING = 16  # Kernels read whole vectors, also at the end of the last column.
 _ENTRY_WORK = 8
+_RESORT_COST = 10  # of sorting a column at every node, against keeping it sorted
+
+
+class Kinds(NamedTuple):
+    """What each column holds."""
+
+    n_levels: Array  # int32: those that occur, of an unordered category; otherwise 0
+    # bool: positions among the training values. A threshold between two would depend on the others.
+    is_ranked: Array
+
+
+def column_kinds(schema: Schema, X: Matrix) -> Kinds:
+    kinds = Kinds(np.zeros(schema.n_columns, np.int32), np.zeros(schema.n_columns, bool))
+    for column, levels in schema.coded.items():
+        assert not isinstance(X, Csr)
+        kinds.is_ranked[column] = levels.values.dtype != object
+        if not levels.ordered:
+            occurs = np.zeros(len(levels.values) + 1, bool)
+            occurs[np.fmax(X[:, column], -1).astype(np.intp)] = True
+            kinds.n_levels[column] = np.count_nonzero(occurs[:-1])
+    return kinds
 
 
 class Columns(NamedTuple):
     """The root's segments, as values.pxd describes them."""
 
     X: Matrix
-    n_levels: Array  # int32; 0 unless the column is an unordered category
+    kinds: Kinds
     rows: Array  # int32, by id: the rows of X in order of class
     class_ends: Array  # int64
     entries: Array  # int64; from a column's start, its int32 ids and then its int32 keys
     starts: Array  # int64
     lengths: Array  # int32
+    are_sorted: bool  # otherwise there is only room for the columns that a node draws
 
 
-def sort_columns(X: Matrix, y: Array, n_classes: int, n_levels: Array, job: Job) -> Columns:
+def sort_columns(
+    X: Matrix, y: Array, n_classes: int, kinds: Kinds, n_drawn: int, job: Job
+) -> Columns:
+    """All columns sorted, or none if each node needs only a few, `n_drawn`, of them."""
     n_rows, n_columns = X.shape
+    are_sorted = isinstance(X, Csr) or n_drawn * _RESORT_COST > n_columns
+    n_columns = n_columns if are_sorted else n_drawn
     # numpy sorts narrow integers by radix.
     rows = y.astype(np.min_scalar_type(n_classes)).argsort(kind="stable").astype(np.int32)
     ids = np.empty(n_rows, np.int32)
@@ -48,7 +76,9 @@ def sort_columns(X: Matrix, y: Array, n_classes: int, n_levels: Array, job: Job)
     n_entries = int(starts[-1])
     class_ends = np.bincount(y, minlength=n_classes).astype(np.int64).cumsum()
     entries, lengths = np.empty(n_entries + _PADDING, np.int64), np.zeros(n_columns, np.int32)
-    columns = Columns(X, n_levels, rows, class_ends, entries, starts, lengths)
+    columns = Columns(X, kinds, rows, class_ends, entries, starts, lengths, are_sorted)
+    if not are_sorted:
+        return columns
 
     sorter = _sort.Sorter(columns, ids, job)
     work = n_entries * _ENTRY_WORK

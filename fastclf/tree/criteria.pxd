@@ -5,6 +5,7 @@
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
 
 from fastclf._core.simd cimport (
     add, as_integer, as_real, bit_and, bit_or, divide, load, maximum, minimum, mul, shift_right,
@@ -32,6 +33,15 @@ cdef struct Sets:
     const Class* classes
     int64_t n_classes
     bint complement  # whether the sets are the node's rows that the table does not count
+
+
+cdef inline double rounded(double loss) noexcept nogil:
+    """To 40 bits, so that losses which differ only by rounding errors tie."""
+    cdef int64_t bits
+    memcpy(&bits, &loss, sizeof(bits))
+    bits = (bits + 0x800) & ~0xFFF
+    memcpy(&loss, &bits, sizeof(bits))
+    return loss
 
 
 cdef inline vd split_loss(const Criterion* criterion, Sets sets) noexcept nogil:

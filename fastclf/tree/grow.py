@@ -10,7 +10,7 @@ from fastclf._core.arrays import Array
 from fastclf._core.classifier import Training
 from fastclf._core.dispatch import Kernel
 from fastclf._core.threads import SMALL_WORK, Job
-from fastclf.tree.columns import sort_columns, spans
+from fastclf.tree.columns import Kinds, sort_columns, spans
 from fastclf.tree.structure import Tree
 
 if TYPE_CHECKING:
@@ -44,11 +44,12 @@ class Plan(NamedTuple):
     seed: int
 
 
-def grow(data: Training, n_levels: Array, plan: Plan, job: Job) -> Tree:
-    """`n_levels` is, by column, the number of levels of an unordered category, or 0."""
+def grow(data: Training, kinds: Kinds, plan: Plan, job: Job) -> Tree:
+    # A multiway split is made by halving, which needs its column to stay sorted.
+    n_drawn = data.X.shape[1] if plan.is_multiway else plan.limits.max_features
     # Only the grower holds the columns, so that it can release them before it makes the tree.
     grower = _grow.Grower(
-        sort_columns(data.X, data.y, plan.n_classes, n_levels, job), data.weights, plan, job
+        sort_columns(data.X, data.y, plan.n_classes, kinds, n_drawn, job), data.weights, plan, job
     )
     growth = _Growth(grower, plan, job)
     root = grower.root(plan.seed)

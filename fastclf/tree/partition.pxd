@@ -130,7 +130,7 @@ cdef inline void _end_class(Bud* bud, int32_t label, int32_t end) noexcept nogil
 cdef inline void divide_segments(
     const Growth* g, const Bud* bud, int64_t first, int64_t last, Scratch* scratch, Bud** halves
 ) noexcept nogil:
-    if halves[0].is_leaf and halves[1].is_leaf:
+    if g.resorted or (halves[0].is_leaf and halves[1].is_leaf):
         return
     cdef Segment left, right
     cdef int64_t at

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastclf._core.arrays import Array
 from fastclf._core.schema import Schema
-from fastclf.tree.structure import Tree
+from fastclf.tree.structure import Splits, Tree
 
 _MAX_INDENT = 40  # Deeper lines state their depth, or a chain's text would grow quadratically.
 
@@ -32,8 +32,11 @@ def as_text(tree: Tree, schema: Schema, classes: Array, codes: Array, max_depth:
     return "\n".join(lines)
 
 
-def conditions(tree: Tree, schema: Schema, node: int) -> list[str]:
-    """For each branch of a node, what holds for exactly the rows that take it."""
+def conditions(tree: Splits, schema: Schema, node: int, max_levels: int | None = None) -> list[str]:
+    """For each branch of a node, what holds for exactly the rows that take it.
+
+    With `max_levels`, longer lists of levels are cut short and say how many more there are.
+    """
     column = int(tree.feature[node])
     name, coded = _printable(schema.name(column)), schema.coded.get(column)
     missing = int(tree.missing_branch[node])
@@ -42,7 +45,7 @@ def conditions(tree: Tree, schema: Schema, node: int) -> list[str]:
         sets: list[list[Any]] = [[] for _ in tree.children(node)]
         for code, branch in zip(tree.levels[listed], tree.level_branches[listed], strict=True):
             sets[branch].append(coded.values[code])
-        texts = [f"{name} {_among(levels)}" for levels in sets]
+        texts = [f"{name} {_among(levels, max_levels)}" for levels in sets]
         known = f"{texts[missing]} or" if sets[missing] else name
         texts[missing] = f"{known} is another level or missing"
         return texts
@@ -50,15 +53,20 @@ def conditions(tree: Tree, schema: Schema, node: int) -> list[str]:
     threshold = float(tree.threshold[node])
     if threshold == math.inf:
         return [f"{name} is not missing", f"{name} is missing"]
-    bound = repr(threshold) if coded is None else _printable(coded.values[math.floor(threshold)])
+    if coded is None:
+        bound = repr(threshold).removesuffix(".0")
+    else:
+        bound = _printable(coded.values[math.floor(threshold)])
     texts = [f"{name} <= {bound}", f"{name} > {bound}"]
     if tree.saw_missing[node]:
         texts[missing] += " or is missing"
     return texts
 
 
-def _among(levels: list[Any]) -> str:
-    listed = ", ".join(map(_printable, levels))
+def _among(levels: list[Any], max_levels: int | None) -> str:
+    listed = ", ".join(map(_printable, levels[:max_levels]))
+    if max_levels is not None and len(levels) > max_levels:
+        listed += f" and {len(levels) - max_levels} more"
     return f"= {listed}" if len(levels) == 1 else f"in {{{listed}}}"
 
 

@@ -7,15 +7,20 @@ from libc.stdlib cimport free, malloc
 
 from fastclf._core.watch cimport stopped
 from fastclf.tree.buds cimport Bud, Growth, Node, Scratch, Split, close_bud, no_split
-from fastclf.tree.categories cimport information, search_levels
-from fastclf.tree.thresholds cimport count_present, rounded, search_thresholds
-from fastclf.tree.values cimport Segment, lower_bound, value_at
+from fastclf.tree.categories cimport search_levels
+from fastclf.tree.criteria cimport rounded
+from fastclf.tree.draws cimport draw_standby, resort
+from fastclf.tree.subsets cimport information
+from fastclf.tree.thresholds cimport count_present, search_thresholds
+from fastclf.tree.values cimport Segment, halfway, lower_bound, value_at
 
 
 cdef inline void search(
     Growth* g, const Bud* bud, int64_t first, int64_t last, Scratch* scratch, Split* best
 ) noexcept nogil:
     """Improve `best` by the segments from first to last: all of them, in a multiway tree."""
+    if bud.n_branches:
+        return
     if g.is_multiway:
         _search_by_gain_ratio(g, bud, scratch, best)
         return
@@ -29,7 +34,9 @@ cdef inline void search(
 cdef inline void _search_segment(
     Growth* g, const Bud* bud, int64_t at, Scratch* scratch, Split* best
 ) noexcept nogil:
-    if not bud.segments[at].is_drawn:
+    if g.resorted:
+        resort(g, bud, bud.segments + at, scratch.entries)
+    if not (bud.segments[at].is_drawn and bud.segments[at].length):
         return
     if g.n_levels[bud.segments[at].column]:
         search_levels(g, bud, at, scratch, best, NULL)
@@ -71,6 +78,8 @@ cdef inline void settle(Growth* g, Bud* bud, Scratch* scratch) noexcept nogil:
     """Write the best split to the bud's node, or close the bud if it gains too little."""
     if bud.n_branches:
         return
+    if g.resorted and draw_standby(g, bud):
+        search(g, bud, 0, 1, scratch, &bud.best)
     cdef double gain = max(0.0, bud.loss - bud.best.loss)
     cdef double rounding = bud.loss * 64 * DBL_EPSILON
     if bud.best.segment < 0 or gain + rounding < g.limits.min_gain * bud.scale:
@@ -89,7 +98,7 @@ cdef inline void settle(Growth* g, Bud* bud, Scratch* scratch) noexcept nogil:
 cdef inline void _write_threshold(const Growth* g, const Bud* bud, Node* node) noexcept nogil:
     cdef const Segment* segment = bud.segments + bud.best.segment
     cdef int64_t position = bud.best.position, n_missing = segment.length - count_present(segment)
-    cdef double low, high, middle
+    cdef double low, high
     node.n_children, node.saw_missing = 2, n_missing > 0
     if n_missing:
         node.missing_branch = not bud.best.missing_left
@@ -98,8 +107,7 @@ cdef inline void _write_threshold(const Growth* g, const Bud* bud, Node* node) n
     node.threshold = INFINITY
     if position < bud.n_rows - n_missing:
         low, high = _nth_value(g, bud, segment, position - 1), _nth_value(g, bud, segment, position)
-        middle = low / 2 + high / 2
-        node.threshold = middle if low <= middle < high else low
+        node.threshold = low if g.is_ranked[segment.column] else halfway(low, high)
 
 
 cdef inline double _nth_value(

@@ -13,10 +13,24 @@ if TYPE_CHECKING:
 else:
     _shape = Kernel("fastclf.tree._shape")
 
+_TYPES = {
+    "feature": np.int32,
+    "threshold": np.float64,
+    "first_child": np.int64,
+    "n_children": np.int32,
+    "missing_branch": np.int32,
+    "saw_missing": np.int32,
+    "level_starts": np.int64,
+    "levels": np.int32,
+    "level_branches": np.int32,
+}
+
 
 @dataclass(eq=False)
-class Tree:
-    """One entry per node. The root is 0, siblings are adjacent, and parents precede children.
+class Splits:
+    """Where a tree sends rows, with one entry per node. Every kind of tree has this form.
+
+    The root is 0, siblings are adjacent, and parents precede children.
 
     A row goes to `first_child + branch`. A node without levels takes branch 0 for values up to
     `threshold` and 1 above it. A node with levels looks the row's code up in them. Missing values,
@@ -32,9 +46,6 @@ class Tree:
     level_starts: Array  # int64; a node's levels are levels[level_starts[i]:level_starts[i + 1]]
     levels: Array  # int32 codes, increasing within a node
     level_branches: Array  # int32, beside `levels`
-    n_node_samples: Array  # int32
-    impurity: Array  # float64
-    class_weights: Array  # float64, (nodes, classes): the training weight that reached the node
 
     @property
     def node_count(self) -> int:
@@ -47,10 +58,6 @@ class Tree:
     @property
     def max_depth(self) -> int:
         return int(self.depths().max())
-
-    @property
-    def weighted_n_node_samples(self) -> Array:
-        return self.class_weights.sum(axis=1)
 
     def children(self, node: int) -> range:
         return range(self.first_child[node], self.first_child[node] + self.n_children[node])
@@ -67,6 +74,51 @@ class Tree:
         """The nodes on the way to each of `leaves`, as the indices and row starts of a CSR."""
         starts = np.concatenate([[0], self.depths()[leaves] + 1]).cumsum()
         return _shape.paths(self.parents(), leaves, starts), starts
+
+    def check(self, n_columns: int) -> None:
+        """Raise unless the kernels can follow these arrays, as when they come from a file."""
+        n, n_listed = len(self.feature), len(self.levels)
+        lengths = {"level_starts": n + 1, "levels": n_listed, "level_branches": n_listed}
+        for name, dtype in _TYPES.items():
+            array = getattr(self, name)
+            is_typed = array.dtype == dtype and array.flags.c_contiguous
+            _require(n > 0 and is_typed and array.shape == (lengths.get(name, n),), name)
+        splits = np.flatnonzero(self.n_children)
+        counts, firsts = self.n_children[splits], self.first_child[splits]
+        _require(((self.feature >= 0) & (self.feature < n_columns))[splits].all(), "feature")
+        n_levels = np.diff(self.level_starts)
+        is_within = (self.level_starts >= 0) & (self.level_starts <= n_listed)
+        _require(is_within.all() and n_levels.min() >= 0, "level_starts")
+        _require(n_levels.sum() == n_listed, "level_starts")
+        _require(((counts == 2) | ((counts > 2) & (n_levels[splits] > 0))).all(), "n_children")
+        order = firsts.argsort()
+        tiled = np.append(1, counts[order]).cumsum()
+        is_tree = np.array_equal(np.append(firsts[order], n), tiled) and (firsts > splits).all()
+        _require(is_tree, "first_child")
+        missing, branches = self.missing_branch[splits], self.level_branches
+        _require(((missing >= 0) & (missing < counts)).all(), "missing_branch")
+        _require((self.levels >= 0).all(), "levels")
+        is_branch = (branches >= 0) & (branches < self.n_children.repeat(n_levels))
+        _require(is_branch.all(), "level_branches")
+
+
+@dataclass(eq=False)
+class Tree(Splits):
+    """A classification tree: its splits, and what training left in each node."""
+
+    n_node_samples: Array  # int32
+    impurity: Array  # float64
+    class_weights: Array  # float64, (nodes, classes): the training weight that reached the node
+
+    @property
+    def weighted_n_node_samples(self) -> Array:
+        return self.class_weights.sum(axis=1)
+
+    def check(self, n_columns: int) -> None:
+        super().check(n_columns)
+        for name, n_axes in (("n_node_samples", 1), ("impurity", 1), ("class_weights", 2)):
+            array = getattr(self, name)
+            _require(array.ndim == n_axes and len(array) == self.node_count, name)
 
     def risks(self) -> Array:
         """Each node's impurity times its share of the training weight."""
@@ -117,3 +169,8 @@ class Tree:
             impurity=self.impurity[kept],
             class_weights=self.class_weights[kept],
         )
+
+
+def _require(holds: bool | np.bool_, name: str) -> None:
+    if not holds:
+        raise ValueError(f"The tree is damaged: its {name} array is not valid.")

@@ -5,14 +5,13 @@
 # is opened only if that bound reaches the best split so far. This holds for every criterion.
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
-from libc.string cimport memcpy
 
 from fastclf._core.simd cimport (
     LANES, WIDE_LANES, add, count_bits, equal, less, less_equal, load, lowest_bit, shift_right,
     splat, store, sub, total, vi,
 )
 from fastclf.tree.buds cimport Bud, Growth, Scratch, Split
-from fastclf.tree.criteria cimport TABLE_WIDTH, Sets, split_loss
+from fastclf.tree.criteria cimport TABLE_WIDTH, Sets, rounded, split_loss
 from fastclf.tree.values cimport MISSING_KEY, Segment, lower_bound
 
 cdef enum:
@@ -31,15 +30,6 @@ cdef struct Scan:
     int64_t* running  # the weight of each class so far
     int64_t zeros_left  # rows that go left without being in the list before the cut
     int64_t missing_left
-
-
-cdef inline double rounded(double loss) noexcept nogil:
-    """To 40 bits, so that losses which differ only by rounding errors tie."""
-    cdef int64_t bits
-    memcpy(&bits, &loss, sizeof(bits))
-    bits = (bits + 0x800) & ~0xFFF
-    memcpy(&loss, &bits, sizeof(bits))
-    return loss
 
 
 cdef inline bint precedes(const Split* a, const Split* b) noexcept nogil:

@@ -1,6 +1,8 @@
 # Single values of the training matrix, and the sorted lists that stand for its columns.
 
-from libc.stdint cimport int32_t, int64_t
+from libc.math cimport fabs, floor, log10, pow, rint
+from libc.stdint cimport INT32_MIN, INT64_MAX, int32_t, int64_t
+from libc.string cimport memcpy
 
 from fastclf._core.matrix cimport Matrix
 
@@ -38,3 +40,31 @@ cdef inline double value_at(const Matrix* X, int64_t row, int32_t column) noexce
     if X.row_starts:
         return stored(X, lower_bound(X.columns, X.row_starts[row], X.row_starts[row + 1], column))
     return stored(X, row * X.row_step + column * X.column_step)
+
+
+cdef inline int64_t ordered_bits(double value) noexcept nogil:
+    """An integer that orders like `value`. Both zeros give 0, and NaN comes last."""
+    cdef int64_t bits
+    memcpy(&bits, &value, sizeof(bits))
+    cdef int64_t sign = bits >> 63
+    return ((bits & INT64_MAX) ^ sign) - sign if value == value else missing_bits()
+
+
+cdef inline int64_t missing_bits() noexcept nogil:
+    return 0x7FF8000000000000LL
+
+
+cdef inline int32_t key_of(int64_t bits, int32_t rank) noexcept nogil:
+    """The key of a number, from its ordered bits and its rank among the distinct values."""
+    return MISSING_KEY if bits == missing_bits() else rank + (INT32_MIN if bits < 0 else 0)
+
+
+cdef inline double halfway(double low, double high) noexcept nogil:
+    """A threshold that parts two values: 0.15 for 0.1 and 0.2, not 0.15000000000000002."""
+    cdef double unit, decimal, middle = low / 2 + high / 2, size = max(fabs(low), fabs(high))
+    if 1e-10 < size < 1e12:  # Here the unit is exact, so the division rounds correctly.
+        unit = pow(10, 11 - floor(log10(size)))
+        decimal = rint(middle * unit) / unit
+        if fabs(decimal - middle) <= size * 2.0 ** -51 and low < decimal < high:
+            return decimal
+    return middle if low <= middle < high else low
