@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 # pays only for the models it uses.
 _HOMES = {
     "DecisionTreeClassifier": "tree",
+    "DecisionTreeClassifierCV": "tree",
     "DummyClassifier": "dummy",
     "KNeighborsClassifier": "neighbors",
     "Perceptron": "linear",
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from fastclf.pipeline import Pipeline as Pipeline
     from fastclf.pipeline import make_pipeline as make_pipeline
     from fastclf.tree import DecisionTreeClassifier as DecisionTreeClassifier
+    from fastclf.tree import DecisionTreeClassifierCV as DecisionTreeClassifierCV
 else:
 
     def __getattr__(name: str) -> Any:

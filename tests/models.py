@@ -4,16 +4,20 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from fastclf import DecisionTreeClassifier
+from fastclf import DecisionTreeClassifier, DecisionTreeClassifierCV
 
 # One entry for each path through the kernels.
 CLASSIFIERS = [
     DecisionTreeClassifier(random_state=0),
     DecisionTreeClassifier(criterion="entropy", max_depth=4, random_state=0),
+    DecisionTreeClassifierCV(cv=3),
 ]
 
 # These give the same bits on every instruction set. The others sum in another order.
-EXACT = (DecisionTreeClassifier,)
+EXACT = (
+    DecisionTreeClassifier,
+    DecisionTreeClassifierCV,
+)
 
 
 def each(models):

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 
 import numpy as np
+import pandas as pd
 
 
 def loss(weights, criterion="gini", cost=None):
@@ -91,3 +92,21 @@ def awkward_data(seed, n_rows=150, n_classes=3, missing=0.1):
     X[:, 5] = 7
     X[:, 1:][rng.random((n_rows, 6)) < missing] = np.nan
     return X, signal.argsort().argsort() * n_classes // n_rows
+
+
+def mixed_table(seed, n_rows):
+    """A frame with every kind of column, and noisy labels that depend on several."""
+    rng = np.random.default_rng(seed)
+    colour, size, town, day = (rng.integers(0, n, n_rows) for n in (4, 4, 12, 400))
+    table = pd.DataFrame(
+        {
+            "length": np.where(rng.random(n_rows) < 0.1, np.nan, rng.normal(size=n_rows)),
+            "colour": np.array(["red", "green", "blue", None])[colour],
+            "size": pd.Categorical.from_codes(size, ["S", "M", "L", "XL"], ordered=True),
+            "town": [f"town {number}" for number in town**2 // 10],
+            "day": np.datetime64("2020-01-01") + day,
+            "id": [f"id {number}" for number in rng.integers(0, n_rows // 3, n_rows)],
+        }
+    )
+    signal = colour % 2 + (size > 1) + town % 2 + day / 200 + rng.normal(size=n_rows) / 2
+    return table, (signal > 2.5).astype(int)

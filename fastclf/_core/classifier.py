@@ -23,6 +23,23 @@ class Training:
     weights: Array | None  # float64, positive; sample weight times class weight
     rows: Array | None  # the caller's row numbers, if some were left out
 
+    def take(self, kept: Array) -> "Training":
+        """Only the rows at these positions."""
+        weights = None if self.weights is None else self.weights[kept]
+        rows = kept if self.rows is None else self.rows[kept]
+        return Training(take_rows(self.X, kept), self.y[kept], weights, rows)
+
+    def class_weighted(self, class_weight: Any, classes: Array) -> "Training":
+        """With `class_weight` multiplied in, and without the rows that it makes weightless."""
+        if class_weight is None:
+            return self
+        by_row = class_weights(class_weight, classes, self.y, self.weights)[self.y]
+        weights = by_row if self.weights is None else self.weights * by_row
+        if not weights.any():
+            raise ValueError("class_weight leaves every row with a weight of zero.")
+        data = Training(self.X, self.y, weights, self.rows)
+        return data if weights.all() else data.take(np.flatnonzero(weights))
+
 
 class Classifier(Estimator):
     classes_: Array
@@ -65,16 +82,8 @@ class Classifier(Estimator):
         else:
             self.classes_, codes = classes, _codes_among(classes, labels)
 
-        if class_weight is not None:
-            by_row = class_weights(class_weight, self.classes_, codes, weights)[codes]
-            weights = by_row if weights is None else weights * by_row
-            if not weights.all():
-                kept = np.flatnonzero(weights)
-                if not len(kept):
-                    raise ValueError("class_weight leaves every row with a weight of zero.")
-                rows = kept if rows is None else rows[kept]
-                codes, weights = codes[kept], weights[kept]
-        return Training(matrix if rows is None else take_rows(matrix, rows), codes, weights, rows)
+        data = Training(matrix if rows is None else take_rows(matrix, rows), codes, weights, rows)
+        return data.class_weighted(class_weight, self.classes_)
 
     def _labels(self, y: Any, n_rows: int) -> Array:
         if y is None:

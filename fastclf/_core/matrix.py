@@ -153,7 +153,9 @@ def _check_indices(X: Any, n_lines: int, line_length: int) -> int:
 
 
 def take_rows(X: Matrix, rows: Array) -> Matrix:
-    return as_csr(X.to_scipy()[rows]) if isinstance(X, Csr) else X[rows]
+    if isinstance(X, Csr):
+        return as_csr(X.to_scipy()[rows])
+    return X.take(rows, axis=0) if X.flags.c_contiguous else X.T.take(rows, axis=1).T
 
 
 def first_not_finite(

@@ -1,5 +1,6 @@
 """Decision trees."""
 
 from fastclf.tree.classifier import DecisionTreeClassifier
+from fastclf.tree.cv import DecisionTreeClassifierCV
 
-__all__ = ["DecisionTreeClassifier"]
+__all__ = ["DecisionTreeClassifier", "DecisionTreeClassifierCV"]

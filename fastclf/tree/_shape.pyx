@@ -37,7 +37,9 @@ cdef struct Link:
     int64_t right
 
 
-def weakest_links(const int64_t[::1] parents, const int32_t[::1] n_children, const double[::1] gain):
+def weakest_links(
+    const int64_t[::1] parents, const int32_t[::1] n_children, const double[::1] gain
+):
     """By node: the alpha from which it is not split, and the gain lost by the step that it heads.
 
     That gain is NaN for a node which heads no step. A split takes along the links below it that

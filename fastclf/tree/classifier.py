@@ -1,33 +1,14 @@
 """The exact decision tree."""
 
-import math
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
-
-import numpy as np
+from typing import Any, Self
 
 from fastclf._core import params as p
 from fastclf._core.arrays import Array
-from fastclf._core.classifier import Classifier, Training
-from fastclf._core.dispatch import Kernel
 from fastclf._core.estimator import fitting
-from fastclf._core.extras import require
-from fastclf._core.matrix import MAX_LENGTH, Csr
 from fastclf._core.params import param
-from fastclf._core.threads import Job, for_rows
-from fastclf._labels import as_cost
-from fastclf.tree.columns import column_kinds
-from fastclf.tree.grow import Limits, Plan, grow
-from fastclf.tree.rules import as_text
-from fastclf.tree.structure import Tree
-
-if TYPE_CHECKING:
-    from fastclf.tree import _walk
-else:
-    _walk = Kernel("fastclf.tree._walk")
-
-_MATRIX = p.Rule("a matrix", lambda v: isinstance(v, (list, tuple)) or hasattr(v, "__array__"))
+from fastclf._core.threads import Job
+from fastclf.tree.base import BaseTree
 
 
 class PruningPath(dict[str, Array]):
@@ -42,138 +23,66 @@ class PruningPath(dict[str, Array]):
         return self["impurities"]
 
 
-class _Predictor(NamedTuple):
-    walker: "_walk.Walker"
-    labels: Array  # by node
-    steps: float  # that the average training row takes
-
-
 @dataclass(eq=False, repr=False, kw_only=True)
-class DecisionTreeClassifier(Classifier):
+class DecisionTreeClassifier(BaseTree):
     """A decision tree that takes the exact best split at every node.
 
-    It takes dense or sparse numbers, missing values, and tables with categories. The parameters
-    that scikit-learn's tree has mean the same here; docs/tree.md describes them all.
+    It takes dense or sparse numbers, missing values, and tables with categories.
 
     Parameters
     ----------
     criterion : "gini", "entropy" (or "log_loss") or "misclassification"
+        The impurity that splits lower.
+    splitter : "best"
+    max_depth : int, optional
+        The most splits between the root and a leaf.
+    min_samples_split, min_samples_leaf : int, or a fraction of the rows
+        The fewest rows in a node that is split, and in a leaf.
+    min_weight_fraction_leaf : float
+        The least share of the total weight in a leaf.
+    max_features : int, fraction, "sqrt" or "log2", optional
+        How many columns each node draws to choose from.
+    random_state : int, RandomState or Generator, optional
+        Seeds those draws. Nothing else is random.
+    max_leaf_nodes : int, optional
+        Grow the best splits first, up to this many leaves.
+    min_impurity_decrease : float
+        The least fall in impurity, times the node's share of the weight, that a split must bring.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each row by that of its class.
+    ccp_alpha : float
+        The price of a leaf in cost-complexity pruning. `DecisionTreeClassifierCV` chooses it.
+    monotonic_cst : None
     cost : matrix, optional
         cost[true, predicted], in the order of `classes_`. Splits and predictions then minimise
         the expected cost, and `criterion` decides between splits of equal cost.
-    categorical_features : optional
+    categorical_features : list of names, positions or booleans, optional
         The columns to treat as unordered categories, beyond those that a table declares.
     category_split : "subset" or "multiway"
         Two sets of levels, or one branch per level with columns compared by gain ratio.
+    n_jobs : int, optional
+        Threads; all cores by default. The tree does not depend on it.
+    verbose : bool
+        Show a progress bar.
 
     Attributes
     ----------
     tree_ : Tree
+        The nodes, as arrays.
     classes_, n_classes_, n_features_in_, max_features_, feature_importances_
     """
 
-    criterion: str = param("gini", p.one_of("gini", "entropy", "log_loss", "misclassification"))
-    splitter: str = param("best", p.one_of("best"))
-    max_depth: int | None = param(None, p.NONE | p.integer(1))
-    min_samples_split: float = param(2, p.integer(2) | p.fraction())
-    min_samples_leaf: float = param(1, p.integer(1) | p.fraction("()"))
-    min_weight_fraction_leaf: float = param(0.0, p.real(0, 0.5, "[]"))
-    max_features: float | str | None = param(
-        None, p.NONE | p.integer(1) | p.fraction() | p.one_of("sqrt", "log2")
-    )
-    random_state: Any = param(None, p.RANDOM_STATE)
-    max_leaf_nodes: int | None = param(None, p.NONE | p.integer(2))
-    min_impurity_decrease: float = param(0.0, p.real(0))
-    class_weight: Any = param(None, p.CLASS_WEIGHT)
     ccp_alpha: float = param(0.0, p.real(0))
-    monotonic_cst: None = param(None, p.NONE)
-    cost: Any = param(None, p.NONE | _MATRIX)
-    categorical_features: Any = param(None, p.CATEGORICAL_FEATURES)
-    category_split: str = param("subset", p.one_of("subset", "multiway"))
-    n_jobs: int | None = param(None, p.N_JOBS)
-    verbose: bool | int = param(False, p.VERBOSE)
-
-    _takes_missing = True
-    _takes_categories = True
 
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree, and prune it if `ccp_alpha` is positive."""
         data = self._training(X, y, sample_weight, self.class_weight)
-        self._require_finite(data.X, data.rows)
-        self.n_classes_, self.n_outputs_ = len(self.classes_), 1
-        self.max_features_ = self._count_features()
-        self._regret = None if self.cost is None else _regret(as_cost(self.cost, self.n_classes_))
-        # Kernels take costs up to 1, so that they neither overflow nor drown in the tie-breaker.
-        cost_unit = 1.0 if self._regret is None else float(self._regret.max()) or 1.0
-
+        self._begin(data)
         with Job(self.n_jobs, "Rows in leaves" if self.verbose else None, len(data.y)) as job:
-            tree = grow(data, column_kinds(self._schema, data.X), self._plan(data, cost_unit), job)
+            self.tree_ = self._grow(data, job).pruned(self.ccp_alpha)
             job.advance(len(data.y) - int(job.done[0]))
-        tree.impurity *= cost_unit
-        self.tree_: Tree = tree.pruned(self.ccp_alpha) if self.ccp_alpha else tree
         return self
-
-    def predict(self, X: Any) -> Array:
-        """The heaviest class in each row's leaf or, with `cost`, the cheapest prediction."""
-        leaves = self.apply(X)
-        return self._predictor().labels.take(leaves)
-
-    def predict_proba(self, X: Any) -> Array:
-        """Each class's share of the training weight in each row's leaf."""
-        leaves = self.apply(X)
-        if "shares" not in self._cache:
-            weights = self.tree_.class_weights
-            self._cache["shares"] = weights / weights.sum(axis=1, keepdims=True)
-        return self._cache["shares"].take(leaves, axis=0)
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`: minus infinity for a class that the leaf lacks."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
-
-    def apply(self, X: Any) -> Array:
-        """The number of each row's leaf in `tree_`."""
-        matrix = self._encode(X)
-        walker, _, steps = self._predictor()
-        n_rows, n_columns = matrix.shape
-        leaves = np.empty(n_rows, np.intp)
-        n_values = len(matrix.values) / n_rows if isinstance(matrix, Csr) else n_columns
-        walk = partial(walker.walk, matrix, leaves)
-        if not all(for_rows(walk, n_rows, 2 * steps + 0.2 * n_values, self.n_jobs)):
-            self._require_finite(matrix)
-        return leaves
-
-    def decision_path(self, X: Any) -> Any:
-        """A scipy CSR matrix of rows by nodes, with 1 where the row passes the node."""
-        leaves = self.apply(X)
-        nodes, starts = self.tree_.paths(leaves)
-        return require("scipy.sparse", "sparse").csr_matrix(
-            (np.ones(len(nodes), np.intp), nodes, starts), (len(leaves), self.tree_.node_count)
-        )
-
-    def rules(self, max_depth: int | None = None) -> str:
-        """The tree as indented text, down to `max_depth`."""
-        self._require_fitted()
-        (p.NONE | p.integer(0)).check("max_depth", max_depth, "rules")
-        return as_text(self.tree_, self._schema, self.classes_, self._node_codes(), max_depth)
-
-    def get_depth(self) -> int:
-        """The most splits between the root and a leaf."""
-        self._require_fitted()
-        return self.tree_.max_depth
-
-    def get_n_leaves(self) -> int:
-        """The number of leaves."""
-        self._require_fitted()
-        return self.tree_.n_leaves
-
-    @property
-    def feature_importances_(self) -> Array:
-        """Each column's share of the fall in impurity; all zero if nothing was gained."""
-        self._require_fitted()
-        gains = np.bincount(self.tree_.feature + 1, self.tree_.gains(), self.n_features_in_ + 1)
-        return gains[1:] / (gains.sum() or 1)
 
     def cost_complexity_pruning_path(
         self, X: Any, y: Any, sample_weight: Any = None
@@ -182,63 +91,3 @@ class DecisionTreeClassifier(Classifier):
         unpruned = replace(self, ccp_alpha=0.0).fit(X, y, sample_weight)
         alphas, impurities = unpruned.tree_.pruning_path()
         return PruningPath(ccp_alphas=alphas, impurities=impurities)
-
-    def _count_features(self) -> int:
-        wanted, n = self.max_features, self.n_features_in_
-        if wanted is None:
-            return n
-        if isinstance(wanted, str):
-            return max(1, int(math.sqrt(n) if wanted == "sqrt" else math.log2(n)))
-        return int(wanted) if p.is_integer(wanted) else max(1, int(wanted * n))
-
-    def _plan(self, data: Training, cost_unit: float) -> Plan:
-        n_rows = len(data.y)
-        with np.errstate(over="ignore"):
-            weight = float(n_rows if data.weights is None else data.weights.sum())
-        if weight > 1e308:
-            raise ValueError("The rows' weights add up to more than 1e308. Scale them down.")
-
-        def rows(limit: float) -> int:
-            return int(limit) if p.is_integer(limit) else math.ceil(limit * n_rows)
-
-        limits = Limits(
-            max_depth=self.max_depth or MAX_LENGTH,
-            min_rows_split=rows(self.min_samples_split),
-            min_rows_leaf=rows(self.min_samples_leaf),
-            max_features=self.max_features_,
-            min_weight_leaf=float(self.min_weight_fraction_leaf) * weight,
-            min_gain=float(self.min_impurity_decrease) * weight / cost_unit,
-        )
-        draws = self.max_features_ < self.n_features_in_
-        return Plan(
-            n_classes=self.n_classes_,
-            is_entropy=self.criterion in ("entropy", "log_loss"),
-            counts_errors=self.criterion == "misclassification" or self._regret is not None,
-            cost=None if self._regret is None else self._regret / cost_unit,
-            is_multiway=self.category_split == "multiway",
-            limits=limits,
-            max_leaves=self.max_leaf_nodes,
-            seed=p.seed_from(self.random_state) if draws else 0,
-        )
-
-    def _node_codes(self) -> Array:
-        """Each node's prediction, as a position in `classes_`. The first of equal ones wins."""
-        weights = self.tree_.class_weights
-        if self._regret is None:
-            return weights.argmax(axis=1)
-        return np.einsum("nt,tp->np", weights, self._regret).argmin(axis=1)
-
-    def _predictor(self) -> _Predictor:
-        if "predictor" not in self._cache:
-            visits = self.tree_.n_node_samples
-            self._cache["predictor"] = _Predictor(
-                _walk.Walker(self.tree_),
-                self.classes_[self._node_codes()],
-                float(visits.sum() / visits[0]),
-            )
-        return self._cache["predictor"]
-
-
-def _regret(cost: Array) -> Array:
-    """Each cost above the least for its true class. This changes no split and no prediction."""
-    return cost - cost.min(axis=1, keepdims=True)

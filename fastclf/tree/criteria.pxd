@@ -1,7 +1,7 @@
 # The impurity of a set of rows times its weight, for one candidate set per vector lane.
 #
 # Lanes never mix and nothing is fused, so every instruction set gives the same bits. No formula
-# subtracts rounded numbers, so each is accurate relative to its result, however unequal the classes.
+# subtracts rounded numbers, so each has a small relative error, however unequal the classes.
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t

@@ -70,6 +70,13 @@ class Splits:
     def depths(self) -> Array:
         return _shape.depths(self.parents())
 
+    def totals(self, leaves: Array, codes: Array, n_codes: int, weights: Array | None) -> Array:
+        """By node and code, the weight of the rows that pass the node on the way to `leaves`."""
+        cells = np.bincount(leaves * n_codes + codes, weights, self.node_count * n_codes)
+        totals = cells.astype(np.float64, copy=False).reshape(-1, n_codes)
+        _shape.add_up(self.parents(), totals)
+        return totals
+
     def paths(self, leaves: Array) -> tuple[Array, Array]:
         """The nodes on the way to each of `leaves`, as the indices and row starts of a CSR."""
         starts = np.concatenate([[0], self.depths()[leaves] + 1]).cumsum()
@@ -120,6 +127,10 @@ class Tree(Splits):
             array = getattr(self, name)
             _require(array.ndim == n_axes and len(array) == self.node_count, name)
 
+    def shares(self) -> Array:
+        """Each class's share of each node's weight."""
+        return self.class_weights / self.class_weights.sum(axis=1, keepdims=True)
+
     def risks(self) -> Array:
         """Each node's impurity times its share of the training weight."""
         weights = self.weighted_n_node_samples
@@ -149,7 +160,9 @@ class Tree(Splits):
         return np.append(0.0, alphas[steps]), np.append(unpruned, lost[steps]).cumsum()
 
     def pruned(self, alpha: float) -> "Tree":
-        """The smallest subtree of least risk + alpha * leaves."""
+        """The smallest subtree of least risk + alpha * leaves. At 0, nothing is pruned."""
+        if not alpha:
+            return self
         splits = self.pruning_alphas() > alpha
         kept = splits[self.parents()]
         kept[0] = True

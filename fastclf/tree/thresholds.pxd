@@ -138,7 +138,7 @@ cdef inline int64_t _tabulate(
 
 
 cdef inline int64_t _step(const Scan* s, int64_t n) noexcept nogil:
-    """A block length at which the bound usually holds: half the rows that the best gain is worth."""
+    """A block length for which the bound tends to hold: half the best gain, in rows."""
     if n <= 2 * MIN_STEPS + 1:
         return 1
     cdef double worth = max(0.0, 1 - s.best.score / s.bud.loss) * s.bud.n_rows
