@@ -106,7 +106,8 @@ def as_groups(groups: Any, n_rows: int) -> Array:
 
 def check_fold_count(n_folds: int, available: int, unit: str = "rows") -> None:
     if n_folds > available:
-        raise ValueError(f"Cannot make {n_folds} folds of only {available} {unit}.")
+        found = "one sample" if (available, unit) == (1, "rows") else f"{available} {unit}"
+        raise ValueError(f"Cannot make {n_folds} folds of only {found}.")
 
 
 def single_rows(n_rows: int) -> Array:
