@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from fastclf.dummy import DummyClassifier as DummyClassifier
     from fastclf.pipeline import Pipeline as Pipeline
     from fastclf.pipeline import make_pipeline as make_pipeline
+    from fastclf.neighbors import KNeighborsClassifier as KNeighborsClassifier
     from fastclf.tree import DecisionTreeClassifier as DecisionTreeClassifier
     from fastclf.tree import DecisionTreeClassifierCV as DecisionTreeClassifierCV
 else:

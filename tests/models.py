@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from fastclf import DecisionTreeClassifier, DecisionTreeClassifierCV
+from fastclf import DecisionTreeClassifier, DecisionTreeClassifierCV, KNeighborsClassifier
 
 # One entry for each path through the kernels.
 CLASSIFIERS = [
+    KNeighborsClassifier(),
+    KNeighborsClassifier(3, weights="distance", algorithm="kd_tree", p=1),
     DecisionTreeClassifier(random_state=0),
     DecisionTreeClassifier(criterion="entropy", max_depth=4, random_state=0),
     DecisionTreeClassifierCV(cv=3),
@@ -15,6 +17,7 @@ CLASSIFIERS = [
 
 # These give the same bits on every instruction set. The others sum in another order.
 EXACT = (
+    KNeighborsClassifier,
     DecisionTreeClassifier,
     DecisionTreeClassifierCV,
 )

@@ -1,0 +1,109 @@
+# The matrix micro-kernel: a few "left" rows times a panel of "right" rows, summed in registers.
+#
+# A panel holds `panel_width` rows transposed: value j of its row r is at panel[j * width + r].
+# `pack` makes one. A row-major (depth x n) matrix is a row of panels already, with panel_step n,
+# provided that a whole width can be read at its right edge.
+#
+# For left @ right.T, loop over panels outside and over TILE_ROWS left rows inside, and apply
+# whatever follows the product (an exponential, an activation) to each tile while it is in L1.
+# Each sum runs over j in order, so it does not depend on the tile or batch that its row is in.
+# Floats use `fma`, whose rounding differs between the baseline and the other instruction sets.
+
+from libc.stdint cimport int32_t, int64_t
+
+from fastclf._core.simd cimport (
+    VECTOR_BYTES, add, byte_distance, dot_bytes, fma, load, real, splat, store, vd, vf, vi, vl,
+)
+
+cdef extern from "simd.h":
+    enum:
+        TILE_ROWS "6"
+        TILE_VECTORS "(VECTOR_REGISTERS / 8)"
+        # An array of this length holds a tile of any type.
+        TILE_SIZE "(6 * (VECTOR_REGISTERS / 8) * LANES)"
+
+ctypedef fused word:
+    float
+    double
+    int32_t  # four bytes, summed by `dot_bytes` with the panel as the unsigned side
+    int64_t  # eight bytes, summed by `byte_distance`
+
+ctypedef fused vector:
+    vf
+    vd
+    vi
+    vl
+
+
+cdef inline int64_t panel_width(int64_t word_bytes) noexcept nogil:
+    return TILE_VECTORS * VECTOR_BYTES // word_bytes
+
+
+cdef inline void pack(
+    const real* rows, int64_t row_step, int64_t depth_step, int64_t n_rows, int64_t depth,
+    real* panel,
+) noexcept nogil:
+    """Transpose up to `panel_width` rows into `panel`, and fill the rest of it with zeros."""
+    cdef int64_t j, r, width = panel_width(sizeof(real))
+    for j in range(depth):
+        for r in range(n_rows):
+            panel[j * width + r] = rows[r * row_step + j * depth_step]
+        for r in range(n_rows, width):
+            panel[j * width + r] = 0
+
+
+cdef inline void multiply(
+    const word* left, int64_t row_step, int64_t depth_step, int64_t n_rows,
+    const word* panel, int64_t panel_step, int64_t depth,
+    word* out, int64_t out_step, bint adds,
+) noexcept nogil:
+    """Set, or with `adds` increase, out[i * out_step + r] by the sum over j < depth of
+
+        left[i * row_step + j * depth_step] * panel[j * panel_step + r]
+
+    for i < n_rows (1 to TILE_ROWS) and every r < panel_width. Steps count words.
+    """
+    _multiply(
+        splat(<word>0), left, row_step, depth_step, n_rows, panel, panel_step, depth,
+        out, out_step, adds,
+    )
+
+
+cdef inline void _multiply(
+    vector zero, const word* left, int64_t row_step, int64_t depth_step, int64_t n_rows,
+    const word* panel, int64_t panel_step, int64_t depth,
+    word* out, int64_t out_step, bint adds,
+) noexcept nogil:
+    # The loops over i and v have constant bounds, so they unroll and these arrays are registers.
+    cdef vector[TILE_ROWS][TILE_VECTORS] sums
+    cdef vector[TILE_VECTORS] right
+    cdef vector value
+    cdef int64_t[TILE_ROWS] starts
+    cdef int64_t i, j, v, lanes = VECTOR_BYTES // sizeof(word)
+    if (
+        word is float and vector is vf or word is double and vector is vd
+        or word is int32_t and vector is vi or word is int64_t and vector is vl
+    ):
+        for i in range(TILE_ROWS):
+            starts[i] = min(i, n_rows - 1) * row_step  # a short tile repeats its last row
+            for v in range(TILE_VECTORS):
+                sums[i][v] = zero
+        for j in range(depth):
+            for v in range(TILE_VECTORS):
+                right[v] = load(panel + j * panel_step + v * lanes)
+            for i in range(TILE_ROWS):
+                value = splat(<word>left[starts[i] + j * depth_step])
+                for v in range(TILE_VECTORS):
+                    if word is int32_t:
+                        sums[i][v] = dot_bytes(sums[i][v], right[v], value)
+                    elif word is int64_t:
+                        sums[i][v] = add(sums[i][v], byte_distance(right[v], value))
+                    else:
+                        sums[i][v] = fma(right[v], value, sums[i][v])
+        for i in range(TILE_ROWS):
+            if i < n_rows:
+                for v in range(TILE_VECTORS):
+                    value = sums[i][v]
+                    if adds:
+                        value = add(value, load(<const word*>out + i * out_step + v * lanes))
+                    store(out + i * out_step + v * lanes, value)

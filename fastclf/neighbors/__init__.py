@@ -1,0 +1,5 @@
+"""Exact nearest neighbours."""
+
+from fastclf.neighbors.classifier import KNeighborsClassifier
+
+__all__ = ["KNeighborsClassifier"]

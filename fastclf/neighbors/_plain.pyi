@@ -1,0 +1,6 @@
+from fastclf._core.arrays import Array
+from fastclf._core.matrix import Matrix
+from fastclf.neighbors.space import Task
+
+def search(task: Task) -> None: ...
+def fill_norms(X: Matrix, out: Array, start: int, stop: int) -> None: ...

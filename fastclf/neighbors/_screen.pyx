@@ -1,0 +1,354 @@
+"""The scan for many columns: bytes give a lower bound, and rows that pass it are measured.
+
+Euclidean. Let x and q round to x' and q', within e and f. If |x - q| <= r, then
+|x' - q'| <= r + e + f, so that with a = r + f
+
+    (|x'|^2 - e^2) - 2 e a - 2 x'.q'  <=  a^2 - |q'|^2.
+
+For a distant query f is large, and it is better to start from |x' - q| <= r + e and use
+x'.q <= x'.q' + |x'| f. That gives the same test with a = r + f |x'| / e, and r^2 - |q|^2 on the
+right. Cosine is Euclidean on unit vectors.
+
+Manhattan. Clipping splits each gap into a part within the bytes' range and a part beyond it, so
+
+    |x' - q'| + |excess of x - excess of q| - e  <=  r + f.
+"""
+
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memcpy
+
+from fastclf._core.matrix cimport address
+from fastclf._core.panels cimport TILE_ROWS, TILE_SIZE, TILE_VECTORS, multiply, panel_width
+from fastclf._core.simd cimport (
+    DOT_BYTES_MAX, LANES, VECTOR_BYTES, WIDE_LANES, absolute, add, as_real, bit_or, fma, less,
+    load, load_wide, lowest_bit, maximum, minimum, mul, prefetch, splat, store, sub,
+    to_float, total, vd, vf,
+)
+from fastclf._core.watch cimport stopped
+from fastclf.neighbors.batch cimport Batch, Query, close_batch, measure, open_batch, scratch
+from fastclf.neighbors.distance cimport COSINE, MANHATTAN, Row, Space, row_of, space_of
+from fastclf.neighbors.rounding cimport (
+    LENGTH_PER_ERROR, Rounded, Scratch, centre_row, round_clipped, round_scaled, squared_length,
+    to_bytes,
+)
+
+cdef enum:
+    COPY_SLOTS = 4096
+
+cdef struct Cell:
+    const int32_t* rows
+    int64_t n_rows
+    const double* centre
+    double per_unit
+    float* lows  # of the centred rows, padded like Scratch
+    float* highs
+    uint8_t* panels  # each is `depth` lines of bytes, then four lines of `Notes`
+
+# One value for each row of a panel.
+cdef struct Notes:
+    float* bias  # Euclidean: |x'|^2 - e^2. Manhattan: the excess
+    float* error
+    float* scale
+    int32_t* copies  # earlier rows known to be equal: with k of them, a row cannot be a neighbour
+
+cdef struct Layout:
+    bint is_manhattan
+    int64_t word  # bytes
+    int64_t depth  # words in a row
+    int64_t width  # rows in a panel
+    int64_t panel_bytes
+
+# A query within one cell.
+cdef struct Probe:
+    float slope  # -2 a
+    float scale  # of -2 q'
+    float limit  # the right side
+    int32_t shift  # takes the rows' offset out of a dot product
+    double square  # |q|^2
+    Rounded rounded
+    Query* query
+
+
+cdef Layout _layout(const Space* space) noexcept nogil:
+    cdef int64_t word = 8 if space.kind == MANHATTAN else 4
+    cdef int64_t depth = (space.X.n_columns + word - 1) // word, width = panel_width(word)
+    return Layout(space.kind == MANHATTAN, word, depth, width, width * (depth * word + 16))
+
+
+cdef inline Notes _notes(const Layout* layout, const uint8_t* panel) noexcept nogil:
+    cdef int64_t width = layout.width
+    cdef float* first = <float*>(panel + layout.depth * layout.word * width)
+    return Notes(first, first + width, first + 2 * width, <int32_t*>(first + 3 * width))
+
+
+def panel_shape(space):
+    """The rows and the bytes in a panel."""
+    cdef Space view = space_of(space)
+    cdef Layout layout = _layout(&view)
+    return layout.width, layout.panel_bytes
+
+
+cdef class Cells:
+    """A view of a `Screen`'s arrays, which it keeps alive."""
+
+    cdef Cell* cells
+    cdef int64_t n_cells
+    cdef list owner
+
+    def __init__(self, rows, centres, per_unit, panels):
+        cdef int64_t i, padded = centres.shape[1] + LANES
+        cdef float* box
+        self.n_cells, self.owner = len(rows), [rows, centres, panels]
+        self.cells = <Cell*>scratch(self.owner, self.n_cells * sizeof(Cell))
+        for i in range(self.n_cells):
+            box = <float*>scratch(self.owner, 2 * padded * sizeof(float))
+            self.cells[i] = Cell(
+                <const int32_t*>address(rows[i]), len(rows[i]), <const double*>address(centres[i]),
+                per_unit[i], box, box + padded, <uint8_t*>address(panels[i]),
+            )
+
+    def pack(self, space, int64_t cell):
+        """Fill one cell's panels, which start as zeros, and its box."""
+        cdef list owner = []
+        cdef Space view = space_of(space)
+        cdef Scratch s = _scratch(owner, view.X.n_columns)
+        cdef uint8_t* line = <uint8_t*>scratch(owner, view.X.n_columns + 8)
+        with nogil:
+            _pack(&view, &self.cells[cell], &s, line)
+
+    def search(self, task, homes):
+        """Answer a task whose queries belong to the cells `homes`."""
+        cdef list owner = []
+        cdef Batch batch = open_batch(task, owner)
+        cdef Layout layout = _layout(&batch.space)
+        cdef Scratch s = _scratch(owner, batch.space.X.n_columns)
+        cdef int64_t turn, cell, q, count, line = layout.depth * layout.word
+        cdef Probe* probes = <Probe*>scratch(owner, batch.n_queries * sizeof(Probe))
+        cdef uint8_t* lines = <uint8_t*>scratch(owner, (batch.n_queries + TILE_ROWS) * line)
+        cdef const int64_t* home = <const int64_t*>address(homes)
+        with nogil:
+            # A query's own cell comes first, as that leaves few rows elsewhere worth measuring.
+            for turn in range(2 * self.n_cells):
+                cell, count = (home[0] + turn) % self.n_cells, 0
+                for q in range(batch.n_queries):
+                    if (home[q] == cell) == (turn < self.n_cells):
+                        probes[count].query = &batch.queries[q]
+                        count += _enter(
+                            &batch.space, &layout, &self.cells[cell], &s, &probes[count],
+                            lines + count * line,
+                        )
+                if count:
+                    _scan(&batch, &layout, &self.cells[cell], probes, lines, count)
+            if not stopped(&batch.watch):
+                close_batch(&batch)
+
+
+cdef Scratch _scratch(list owner, int64_t d) except *:
+    cdef int64_t n = d + 2 * LANES
+    return Scratch(
+        <double*>scratch(owner, 8 * n), <float*>scratch(owner, 4 * n),
+        <int32_t*>scratch(owner, 4 * n), d,
+    )
+
+
+cdef void _pack(const Space* space, Cell* cell, Scratch* s, uint8_t* line) noexcept nogil:
+    cdef Layout layout = _layout(space)
+    cdef int64_t i, j, at, slot, d = s.n_columns, row_bytes = d * (4 if space.X.is_float32 else 8)
+    cdef int32_t top = DOT_BYTES_MAX // 2
+    cdef int32_t[COPY_SLOTS] last_row, last_copies
+    cdef uint32_t mixed
+    cdef uint8_t* panel
+    cdef Notes notes
+    cdef Rounded rounded
+    cdef Row row, other
+    cdef double error
+    cdef vf value
+    for j in range(d):
+        cell.lows[j], cell.highs[j] = INFINITY, -INFINITY
+    for slot in range(COPY_SLOTS):
+        last_row[slot] = -1
+    for i in range(cell.n_rows):
+        other = row_of(&space.X, cell.rows[min(i + 1 + 1024 // row_bytes, cell.n_rows - 1)], NULL)
+        for j in range(0, row_bytes, 64):
+            prefetch(<const char*>other.values + j)
+        row = row_of(&space.X, cell.rows[i], space.norms)
+        centre_row(&row, cell.centre, cell.per_unit, s)
+        rounded = round_clipped(s) if layout.is_manhattan else round_scaled(s, top)
+        to_bytes(s, 128 if layout.is_manhattan else top + 1, layout.depth * layout.word, line)
+        if rounded.error == INFINITY:
+            for j in range(d):
+                cell.lows[j], cell.highs[j] = -INFINITY, INFINITY
+        for j from 0 <= j < d by LANES:
+            value = load(<const float*>s.narrow + j)
+            store(cell.lows + j, minimum(value, load(<const float*>cell.lows + j)))
+            store(cell.highs + j, maximum(value, load(<const float*>cell.highs + j)))
+
+        panel, at = cell.panels + i // layout.width * layout.panel_bytes, i % layout.width
+        notes = _notes(&layout, panel)
+        if layout.is_manhattan:
+            for j in range(layout.depth):
+                memcpy(panel + 8 * (j * layout.width + at), line + 8 * j, 8)
+            notes.bias[at], notes.error[at] = rounded.excess, rounded.error
+        else:
+            for j in range(layout.depth):
+                memcpy(panel + 4 * (j * layout.width + at), line + 4 * j, 4)
+            error = max(rounded.error, sqrt(rounded.square) / LENGTH_PER_ERROR) * (1 + 1e-6)
+            notes.bias[at] = rounded.square * (1 - 1e-6) - error * error * (1 + 1e-6)
+            notes.error[at], notes.scale[at] = error, rounded.scale
+
+        mixed = 0
+        for j in range(layout.depth * layout.word // 4):
+            mixed += (<const uint32_t*>line)[j] * (<uint32_t>j * 0x9E3779B2U + 0x85EBCA6BU)
+        slot = <uint32_t>((mixed ^ mixed >> 15) * 0x9E3779B1U) >> 20
+        if 0 <= last_row[slot] < cell.rows[i]:
+            other = row_of(&space.X, last_row[slot], NULL)
+            if memcmp(row.values, other.values, row_bytes) == 0:
+                notes.copies[at] = last_copies[slot] + 1
+        last_row[slot], last_copies[slot] = cell.rows[i], notes.copies[at]
+    for at in range((cell.n_rows - 1) % layout.width + 1, layout.width):
+        notes.bias[at], notes.copies[at] = INFINITY, INT32_MAX
+
+
+cdef inline double _radius(const Space* space, const Cell* cell, const Query* query) noexcept nogil:
+    """The true distance, in the cell's unit, beyond which no row measures as near as the k-th."""
+    cdef double worst = query.best.worst.distance
+    if space.kind == COSINE:
+        return (sqrt(2 * worst) * (1 + 1e-6) + 1e-10) * cell.per_unit
+    return worst * cell.per_unit * (1 + (space.X.n_columns + 16) * 2.3e-16)
+
+
+cdef inline void _aim(const Space* space, const Cell* cell, Probe* probe) noexcept nogil:
+    """Set the probe's side of the test from its query's k-th distance."""
+    cdef double a, limit, r = _radius(space, cell, probe.query), f = probe.rounded.error
+    cdef double square = probe.rounded.square
+    if space.kind == MANHATTAN:
+        probe.limit = (r + f) * (1 + 1e-6)
+        return
+    if r > 2:  # the unit is a typical row's length
+        a, limit, square = r + f * LENGTH_PER_ERROR, r * r, probe.square
+    else:
+        a, limit = r + f, (r + f) * (r + f)
+    limit += (limit + square) * (space.X.n_columns + 16) * 2.3e-16 - square
+    if not a < 1e17:
+        probe.slope, probe.limit = 0, INFINITY
+        return
+    # The second part covers the rounding of 2 x'.q'.
+    probe.slope = -2 * (a + 1e-6 * (a + sqrt(probe.rounded.square) * LENGTH_PER_ERROR))
+    probe.limit = limit + 1e-6 * fabs(limit) + 1e-30
+
+
+cdef bint _enter(
+    const Space* space, const Layout* layout, const Cell* cell, Scratch* s, Probe* probe,
+    uint8_t* line,
+) noexcept nogil:
+    """Round a query for this cell, unless the cell's box is too far away."""
+    cdef vf value, gap, zero = splat(<float>0), gaps = zero
+    cdef int64_t j
+    centre_row(&probe.query.row, cell.centre, cell.per_unit, s)
+    probe.square = squared_length(s)
+    for j from 0 <= j < s.n_columns by LANES:
+        value = load(<const float*>s.narrow + j)
+        gap = maximum(
+            sub(load(<const float*>cell.lows + j), value),
+            sub(value, load(<const float*>cell.highs + j)),
+        )
+        gap = maximum(gap, zero)
+        gaps = add(gaps, gap) if layout.is_manhattan else fma(gap, gap, gaps)
+    cdef double least = total(gaps) if layout.is_manhattan else sqrt(total(gaps))
+    cdef double rounding = 1e-4 * sqrt(probe.square) + 1e-15
+    if INFINITY > least > 1.003 * _radius(space, cell, probe.query) + rounding:
+        return False
+    probe.rounded = round_clipped(s) if layout.is_manhattan else round_scaled(s, 127)
+    to_bytes(s, 128 if layout.is_manhattan else 0, layout.depth * layout.word, line)
+    probe.scale = -2 * probe.rounded.scale
+    probe.shift = probe.rounded.level_sum * (DOT_BYTES_MAX // 2 + 1)
+    _aim(space, cell, probe)
+    return True
+
+
+cdef inline vf _euclidean(
+    const Notes* notes, const Probe* probe, const int32_t* dots, int64_t at
+) noexcept nogil:
+    cdef vf product = to_float(sub(load(dots + at), splat(probe.shift)))
+    cdef vf bias = load(<const float*>notes.bias + at)
+    cdef vf rest = fma(load(<const float*>notes.error + at), splat(probe.slope), bias)
+    return fma(mul(product, load(<const float*>notes.scale + at)), splat(probe.scale), rest)
+
+
+cdef inline vd _manhattan(
+    const Notes* notes, const Probe* probe, const int64_t* sums, int64_t at
+) noexcept nogil:
+    # Under the exponent of 2^52, a float's low bits count in ones.
+    cdef vd inside = as_real(bit_or(load(sums + at), splat(<int64_t>(1075LL << 52))))
+    cdef vd beyond = sub(load_wide(<const float*>notes.bias + at), splat(probe.rounded.excess))
+    inside = sub(inside, splat(<double>(1LL << 52)))
+    return add(inside, sub(absolute(beyond), load_wide(<const float*>notes.error + at)))
+
+
+cdef inline uint64_t _passing(
+    const Layout* layout, const Notes* notes, const Probe* probe, const void* sums
+) noexcept nogil:
+    """A bit for each row of the panel that the test does not rule out. NaN rules nothing out."""
+    cdef uint64_t out = 0
+    cdef int64_t v
+    if layout.is_manhattan:
+        for v in range(TILE_VECTORS):
+            out |= <uint64_t>less(
+                splat(<double>probe.limit),
+                _manhattan(notes, probe, <const int64_t*>sums, v * WIDE_LANES),
+            ) << v * WIDE_LANES
+        return ~out & (~0ULL >> 64 - TILE_VECTORS * WIDE_LANES)
+    for v in range(TILE_VECTORS):
+        out |= <uint64_t>less(
+            splat(probe.limit), _euclidean(notes, probe, <const int32_t*>sums, v * LANES)
+        ) << v * LANES
+    return ~out & (~0ULL >> 64 - TILE_VECTORS * LANES)
+
+
+cdef void _scan(
+    Batch* batch, const Layout* layout, const Cell* cell, Probe* probes, const uint8_t* lines,
+    int64_t n_probes,
+) noexcept nogil:
+    cdef int64_t[TILE_SIZE] buffer
+    cdef char* sums = <char*>buffer + (-<size_t>buffer) % 64
+    cdef int64_t first, q, i, at, ahead, depth = layout.depth, width = layout.width
+    cdef int64_t n_ahead = layout.panel_bytes // 64 * TILE_ROWS // n_probes + 1
+    cdef const uint8_t* panel = cell.panels
+    cdef const char* own
+    cdef uint64_t mask, wanted
+    cdef Notes notes
+    for first from 0 <= first < cell.n_rows by width:
+        if stopped(&batch.watch):
+            return
+        notes, ahead, wanted = _notes(layout, panel), layout.panel_bytes, 0
+        for at from 0 <= at < width by LANES:
+            wanted |= <uint64_t>less(
+                load(<const int32_t*>notes.copies + at), splat(<int32_t>probes.query.best.k)
+            ) << at
+        for q from 0 <= q < (n_probes if wanted else 0) by TILE_ROWS:
+            if n_probes > 4 * TILE_ROWS:
+                for _ in range(n_ahead):
+                    prefetch(panel + ahead)
+                    ahead += 64
+            if layout.is_manhattan:
+                multiply(
+                    <const int64_t*>lines + q * depth, depth, 1, TILE_ROWS, <const int64_t*>panel,
+                    TILE_VECTORS * WIDE_LANES, depth, <int64_t*>sums, width, False,
+                )
+            else:
+                multiply(
+                    <const int32_t*>lines + q * depth, depth, 1, TILE_ROWS, <const int32_t*>panel,
+                    TILE_VECTORS * LANES, depth, <int32_t*>sums, width, False,
+                )
+            for i in range(q, min(q + TILE_ROWS, n_probes)):
+                own = sums + (i - q) * TILE_VECTORS * VECTOR_BYTES
+                mask = wanted & _passing(layout, &notes, &probes[i], own)
+                while mask:
+                    at = lowest_bit(mask)
+                    mask &= mask - 1
+                    if measure(&batch.space, probes[i].query, cell.rows[first + at]):
+                        _aim(&batch.space, cell, &probes[i])
+                        if mask:
+                            mask &= _passing(layout, &notes, &probes[i], own)
+        panel += layout.panel_bytes
