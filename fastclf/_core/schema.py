@@ -8,7 +8,7 @@ import numpy as np
 
 from fastclf._core.arrays import Array
 from fastclf._core.column import Column, objects
-from fastclf._core.levels import Levels, has_huge_integers
+from fastclf._core.levels import EXACT_IN_FLOAT64, Levels, has_huge_integers
 from fastclf._core.matrix import (
     FLOAT32,
     FLOAT64,
@@ -156,11 +156,17 @@ def _unwrap_numbers(X: Any, model: "Estimator") -> tuple[Any, tuple[Any, ...] | 
     types = number_types(X)
     if types and len(set(names := _column_names(X))) == len(names):
         check_shape(X.shape)
+        spelled = {str(t).lower() for t in types}
         is_small = X.shape[0] * X.shape[1] <= _SMALL_FRAME
-        # Beside floats, a huge integer would be rounded before we see it.
         if is_small and (len(types) == 1 or not model._takes_categories):
             return X.to_numpy(), names
-        if not model._needs_row_major and {str(t).lower() for t in types} in _FLOAT_TYPES:
+        if is_small or (not model._needs_row_major and len(types) > 1 and "float64" in spelled):
+            array = X.to_numpy()
+            # Beside floats, a huge integer has been rounded by now.
+            low, high = np.fmin.reduce(array, None), np.fmax.reduce(array, None)
+            if not (low <= -EXACT_IN_FLOAT64 or high >= EXACT_IN_FLOAT64):
+                return array, names
+        if not model._needs_row_major and spelled in _FLOAT_TYPES:
             return X.to_numpy(), names
     return X, None
 

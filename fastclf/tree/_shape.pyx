@@ -5,6 +5,10 @@ import numpy as np
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t
 
+ctypedef fused index:
+    int32_t
+    int64_t
+
 
 def depths(const int64_t[::1] parents):
     cdef int64_t[::1] depth = np.zeros(parents.shape[0], np.int64)
@@ -14,17 +18,18 @@ def depths(const int64_t[::1] parents):
     return np.asarray(depth)
 
 
-def paths(const int64_t[::1] parents, const Py_ssize_t[::1] leaves, const int64_t[::1] starts):
-    """The nodes from the root to each leaf, one path after the other."""
-    cdef int64_t[::1] nodes = np.empty(starts[leaves.shape[0]], np.int64)
+def paths(
+    const int64_t[::1] parents, const Py_ssize_t[::1] leaves, const int64_t[::1] starts,
+    index[::1] nodes, int64_t first, int64_t last,
+):
+    """Write the nodes from the root to each leaf from first to last, one path after the other."""
     cdef int64_t row, at, node
     with nogil:
-        for row in range(leaves.shape[0]):
+        for row in range(first, last):
             node = leaves[row]
             for at in reversed(range(starts[row], starts[row + 1])):
                 nodes[at] = node
                 node = parents[node]
-    return np.asarray(nodes)
 
 
 cdef struct Link:

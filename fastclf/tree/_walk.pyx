@@ -13,7 +13,8 @@ from fastclf.tree.values cimport lower_bound
 
 cdef enum:
     BLOCK = 64  # rows that descend together, so that their cache misses overlap
-    SPARSE_BLOCK = 8
+    SPARSE_BLOCK = 16
+    IDLE_SLOTS = 16  # for unused columns; with only one, each addition would wait for the last
     OTHER_LEVEL = 63  # the bit of a mask that stands for missing values and all higher codes
 
 cdef enum Kind:
@@ -37,9 +38,9 @@ cdef class Walker:
     cdef const int64_t[::1] level_starts
     cdef const int32_t[::1] levels, level_branches, missing_branch
     cdef object memory
-    # Sparse rows are spread out over the columns that the tree uses, from slot 1 on.
+    # Sparse rows are spread out over the columns that the tree uses.
     cdef const Step* sparse_steps
-    cdef const int32_t[::1] slots  # by column; the last entry stands for all later ones
+    cdef const int32_t[::1] slots  # by column
     cdef int64_t n_slots
     cdef object sparse_memory
 
@@ -72,13 +73,13 @@ cdef class Walker:
                 kinds[node] = BY_MASK
                 memcpy(&steps[node].threshold, &mask, sizeof(mask))
 
-    cdef _make_slots(self):
+    cdef _make_slots(self, n_columns):
         steps, is_split = self.memory.copy(), np.asarray(self.kinds) != LEAF
         used, positions = np.unique(steps["f1"][is_split], return_inverse=True)
-        slots = np.zeros(used.max(initial=0) + 2, np.int32)
-        slots[used], steps["f1"][is_split] = np.arange(len(used)) + 1, positions + 1
+        slots = np.arange(n_columns, dtype=np.int32) % IDLE_SLOTS + len(used)
+        slots[used], steps["f1"][is_split] = np.arange(len(used)), positions
         if self.sparse_memory is None:  # numpy may have let another thread get here first
-            self.sparse_memory, self.slots, self.n_slots = steps, slots, len(used) + 1
+            self.sparse_memory, self.slots, self.n_slots = steps, slots, len(used) + IDLE_SLOTS
             self.sparse_steps = <const Step*>address(steps)
 
     def walk(self, X, leaves, int64_t start, int64_t stop):
@@ -87,9 +88,9 @@ cdef class Walker:
         cdef Py_ssize_t* out = <Py_ssize_t*>address(leaves)
         cdef void* row = NULL
         cdef bint is_finite
-        if m.row_starts:
+        if m.row_starts:  # The width is that of the fit, at every call.
             if not self.sparse_steps:
-                self._make_slots()
+                self._make_slots(m.n_columns)
             row = calloc(SPARSE_BLOCK * self.n_slots, 4 if m.is_float32 else 8)
             if not row:
                 raise MemoryError
@@ -128,21 +129,19 @@ cdef bint _walk(
         else:
             for i in range(n):
                 for at in range(X.row_starts[start + i], X.row_starts[start + i + 1]):
-                    row[i * tree.n_slots + _slot(tree, X.columns[at])] = 0
+                    row[i * tree.n_slots + tree.slots[X.columns[at]]] = 0
         start += n
     return is_finite
-
-
-cdef inline int32_t _slot(Walker tree, int64_t column) noexcept nogil:
-    return tree.slots[min(column, tree.slots.shape[0] - 1)]
 
 
 cdef inline void _spread(
     Walker tree, const Matrix* X, const real* values, int64_t row, real* out
 ) noexcept nogil:
+    cdef const int32_t* slots = &tree.slots[0]
+    cdef const int32_t* columns = X.columns
     cdef int64_t at
     for at in range(X.row_starts[row], X.row_starts[row + 1]):
-        out[_slot(tree, X.columns[at])] += values[at]
+        out[slots[columns[at]]] += values[at]
 
 
 cdef inline bint _no_infinity(const real* values, int64_t n) noexcept nogil:

@@ -90,7 +90,7 @@ class BaseTree(Classifier):
     def decision_path(self, X: Any) -> Any:
         """A scipy CSR matrix of rows by nodes, with 1 where the row passes the node."""
         leaves = self.apply(X)
-        nodes, starts = self.tree_.paths(leaves)
+        nodes, starts = self.tree_.paths(leaves, self.n_jobs)
         return require("scipy.sparse", "sparse").csr_matrix(
             (np.ones(len(nodes), np.intp), nodes, starts), (len(leaves), self.tree_.node_count)
         )

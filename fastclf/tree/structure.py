@@ -1,12 +1,15 @@
 """A fitted tree as plain arrays."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastclf._core.arrays import Array
 from fastclf._core.dispatch import Kernel
+from fastclf._core.matrix import MAX_LENGTH
+from fastclf._core.threads import for_rows
 
 if TYPE_CHECKING:
     from fastclf.tree import _shape
@@ -77,10 +80,15 @@ class Splits:
         _shape.add_up(self.parents(), totals)
         return totals
 
-    def paths(self, leaves: Array) -> tuple[Array, Array]:
+    def paths(self, leaves: Array, n_jobs: int | None = None) -> tuple[Array, Array]:
         """The nodes on the way to each of `leaves`, as the indices and row starts of a CSR."""
         starts = np.concatenate([[0], self.depths()[leaves] + 1]).cumsum()
-        return _shape.paths(self.parents(), leaves, starts), starts
+        # scipy would copy the indices into the narrowest type that holds them.
+        index = np.int32 if max(starts[-1], self.node_count) <= MAX_LENGTH else np.int64
+        nodes = np.empty(starts[-1], index)
+        fill = partial(_shape.paths, self.parents(), leaves, starts, nodes)
+        for_rows(fill, len(leaves), 3 * len(nodes) / len(leaves), n_jobs)
+        return nodes, starts.astype(index)
 
     def check(self, n_columns: int) -> None:
         """Raise unless the kernels can follow these arrays, as when they come from a file."""
