@@ -34,6 +34,8 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from fastclf._core.config import show_config as show_config
     from fastclf.dummy import DummyClassifier as DummyClassifier
+    from fastclf.linear import Perceptron as Perceptron
+    from fastclf.linear import SGDClassifier as SGDClassifier
     from fastclf.pipeline import Pipeline as Pipeline
     from fastclf.pipeline import make_pipeline as make_pipeline
     from fastclf.neighbors import KNeighborsClassifier as KNeighborsClassifier

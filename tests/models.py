@@ -4,10 +4,18 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from fastclf import DecisionTreeClassifier, DecisionTreeClassifierCV, KNeighborsClassifier
+from fastclf import (
+    DecisionTreeClassifier,
+    DecisionTreeClassifierCV,
+    KNeighborsClassifier,
+    Perceptron,
+    SGDClassifier,
+)
 
 # One entry for each path through the kernels.
 CLASSIFIERS = [
+    Perceptron(),
+    SGDClassifier("log_loss", penalty="elasticnet", average=True, random_state=0),
     KNeighborsClassifier(),
     KNeighborsClassifier(3, weights="distance", algorithm="kd_tree", p=1),
     DecisionTreeClassifier(random_state=0),
@@ -17,6 +25,8 @@ CLASSIFIERS = [
 
 # These give the same bits on every instruction set. The others sum in another order.
 EXACT = (
+    Perceptron,
+    SGDClassifier,
     KNeighborsClassifier,
     DecisionTreeClassifier,
     DecisionTreeClassifierCV,

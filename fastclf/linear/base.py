@@ -1,0 +1,125 @@
+"""The prediction side of every linear model: all it needs is `coef_` and `intercept_`."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from fastclf._core.arrays import Array
+from fastclf._core.classifier import Classifier, _codes_among
+from fastclf._core.dispatch import Kernel
+from fastclf._core.matrix import FLOAT32, FLOAT64, Matrix
+from fastclf._core.threads import for_rows
+
+if TYPE_CHECKING:
+    from fastclf.linear import _predict
+else:
+    _predict = Kernel("fastclf.linear._predict")
+
+SCORES, CODES, PROBABILITIES = range(3)
+
+
+def row_work(X: Matrix, n_classes: int) -> float:
+    """Rough nanoseconds to score one row."""
+    if isinstance(X, np.ndarray):
+        return 5 + 2 * n_classes + X.shape[1] * (0.1 + 0.03 * n_classes)
+    return 10 + 2 * n_classes + len(X.values) / X.shape[0] * (1 + 0.3 * n_classes)
+
+
+class LinearClassifier(Classifier):
+    """Scores are `X @ coef_.T + intercept_`: one per class, or a single one for two classes."""
+
+    _needs_row_major = True
+
+    coef_: Any
+    intercept_: Array
+    n_jobs: int | None
+
+    def decision_function(self, X: Any) -> Array:
+        """Each class's score. With two classes, one score that is positive for `classes_[1]`."""
+        scores = self._compute(X, SCORES)
+        return scores.ravel() if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """The class with the highest score, and the first of them in a tie."""
+        codes = self._compute(X, CODES)
+        return self.classes_.take(codes)
+
+    def margin(self, X: Any, y: Any) -> Array:
+        """Each row's distance to the nearest boundary of its class, negative on the wrong side.
+
+        The smallest is the geometric margin of the data set.
+        """
+        scores = self._compute(X, SCORES).astype(FLOAT64, copy=False)
+        codes = _codes_among(self.classes_, self._labels(y, len(scores)))
+        coef = self._weights()[0].astype(FLOAT64)
+        if len(coef) == 1:
+            coef = np.vstack([np.zeros_like(coef), coef])
+            scores = np.hstack([np.zeros_like(scores), scores])
+        margins = np.empty(len(codes))
+        for k in np.unique(codes):
+            rows = codes == k
+            own = scores[rows]
+            leads = np.delete(own[:, [k]] - own, k, axis=1)
+            lengths = np.delete(np.linalg.norm(coef - coef[k], axis=1), k)
+            # Classes with equal weights have no boundary: a lead is infinite and a tie is 0.
+            with np.errstate(divide="ignore"):
+                margins[rows] = np.divide(leads, lengths, out=leads, where=leads != 0).min(axis=1)
+        return margins
+
+    def sparsify(self) -> Self:
+        """Turn `coef_` into a scipy CSR matrix, which pickles smaller after an L1 penalty."""
+        self._require_fitted()
+        from scipy.sparse import csr_matrix
+
+        self.coef_ = csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Turn `coef_` back into an array."""
+        self._require_fitted()
+        self.coef_ = self._weights()[0]
+        self._cache = {}
+        return self
+
+    def _weights(self) -> tuple[Array, Array]:
+        """`coef_` and `intercept_` as kernels take them. Users may have assigned either."""
+        coef = self.coef_
+        if type(coef) is not np.ndarray or not (coef.dtype is FLOAT64 or coef.dtype is FLOAT32):
+            coef = self._converted(coef)
+        intercept = np.ascontiguousarray(self.intercept_, coef.dtype)
+        n = len(self.classes_)
+        n = 1 if n == 2 else n
+        if coef.shape != (n, self._schema.n_columns) or intercept.shape != (n,):
+            raise ValueError(
+                f"coef_ and intercept_ must have the shapes {(n, self._schema.n_columns)} and "
+                f"{(n,)}, but have {coef.shape} and {intercept.shape}."
+            )
+        return coef, intercept
+
+    def _converted(self, coef: Any) -> Array:
+        if not hasattr(coef, "toarray"):
+            array = np.asarray(coef)
+            return np.asarray(array, FLOAT32 if array.dtype == FLOAT32 else FLOAT64)
+        if self._cache.get("sparse") is not coef:
+            self._cache.update(dense=self._converted(coef.toarray()), sparse=coef)
+        return self._cache["dense"]
+
+    def _compute(self, X: Any, output: int) -> Array:
+        matrix = self._encode(X)
+        coef, intercept = self._weights()
+        n_rows, n = matrix.shape[0], len(coef)
+        if output == CODES:
+            out = np.empty(n_rows, np.int64)
+        else:
+            width = n if output == SCORES else len(self.classes_)
+            out = np.empty((n_rows, width), np.promote_types(matrix.dtype, coef.dtype))
+        if n_rows == 1:
+            is_finite = _predict.predict(matrix, coef, intercept, output, out, 0, 1)
+        else:
+            task = partial(_predict.predict, matrix, coef, intercept, output, out)
+            is_finite = all(for_rows(task, n_rows, row_work(matrix, n), self.n_jobs))
+        if not is_finite:
+            self._require_finite(matrix)
+            raise ValueError("A score overflows: X or coef_ holds values that are too large.")
+        return out
