@@ -55,7 +55,9 @@ typedef __m128i x86_int;
 
 #ifdef __GNUC__
 #define OP static inline __attribute__((always_inline, unused))
-#define prefetch(address) __builtin_prefetch(address)
+/* Without the empty statement, GCC finds no effect in a function that only prefetches, and drops
+ * the calls to it. */
+OP void prefetch(const void *address) { __builtin_prefetch(address); __asm__ volatile(""); }
 #define count_bits(mask) __builtin_popcountll(mask)
 #define lowest_bit(mask) __builtin_ctzll(mask)
 #define atomic_add(address, n) __atomic_fetch_add(address, n, __ATOMIC_ACQ_REL)

@@ -26,7 +26,7 @@ from fastclf.linear.vectors cimport (
 )
 
 # The perceptron goes on while a margin of this share of a typical row's length is still possible.
-cdef double FAIR_MARGIN = 1.0 / 500
+cdef double FAIR_MARGIN = 1.0 / 250
 cdef int64_t RADIUS_ROWS = 1000
 cdef int64_t EPOCHS_PER_LOG = 256
 

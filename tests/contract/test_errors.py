@@ -30,7 +30,9 @@ def damaged(form, part, at, value):
 BAD_X = {
     "infinity in row 149, column 4": changed(X, (149, 4), np.inf),
     "infinity in row 7, column 2": np.asfortranarray(changed(X, (7, 2), -np.inf), np.float32),
-    "infinity in row 7, column 'c'": pd.DataFrame(changed(X, (7, 2), np.inf), columns=[*"abcde"]),
+    "infinity in row 7, column ('c'|2)": pd.DataFrame(
+        changed(X, (7, 2), np.inf), columns=[*"abcde"]
+    ),
     "infinity in row 8, column 1": sparse.csr_array(changed(X, (8, 1), np.inf)),
     "2 dimensions": X[0],
     r"shape is \(150, 5, 1\)": X[..., None],
