@@ -12,6 +12,7 @@ _HOMES = {
     "DecisionTreeClassifierCV": "tree",
     "DummyClassifier": "dummy",
     "KNeighborsClassifier": "neighbors",
+    "KNeighborsClassifierCV": "neighbors",
     "Perceptron": "linear",
     "Pipeline": "pipeline",
     "SGDClassifier": "linear",
@@ -36,9 +37,10 @@ if TYPE_CHECKING:
     from fastclf.dummy import DummyClassifier as DummyClassifier
     from fastclf.linear import Perceptron as Perceptron
     from fastclf.linear import SGDClassifier as SGDClassifier
+    from fastclf.neighbors import KNeighborsClassifier as KNeighborsClassifier
+    from fastclf.neighbors import KNeighborsClassifierCV as KNeighborsClassifierCV
     from fastclf.pipeline import Pipeline as Pipeline
     from fastclf.pipeline import make_pipeline as make_pipeline
-    from fastclf.neighbors import KNeighborsClassifier as KNeighborsClassifier
     from fastclf.tree import DecisionTreeClassifier as DecisionTreeClassifier
     from fastclf.tree import DecisionTreeClassifierCV as DecisionTreeClassifierCV
 else:

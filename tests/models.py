@@ -8,6 +8,7 @@ from fastclf import (
     DecisionTreeClassifier,
     DecisionTreeClassifierCV,
     KNeighborsClassifier,
+    KNeighborsClassifierCV,
     Perceptron,
     SGDClassifier,
 )
@@ -17,6 +18,8 @@ CLASSIFIERS = [
     Perceptron(),
     SGDClassifier("log_loss", penalty="elasticnet", average=True, random_state=0),
     KNeighborsClassifier(),
+    KNeighborsClassifier(metric="gower"),
+    KNeighborsClassifierCV([1, 4], cv=3),
     KNeighborsClassifier(3, weights="distance", algorithm="kd_tree", p=1),
     DecisionTreeClassifier(random_state=0),
     DecisionTreeClassifier(criterion="entropy", max_depth=4, random_state=0),
@@ -27,6 +30,7 @@ CLASSIFIERS = [
 EXACT = (
     Perceptron,
     SGDClassifier,
+    KNeighborsClassifierCV,
     KNeighborsClassifier,
     DecisionTreeClassifier,
     DecisionTreeClassifierCV,

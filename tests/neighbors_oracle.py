@@ -33,6 +33,19 @@ def _from_one(X, query, metric, p):
     return np.where(norms * norm == 0, 1, np.where(plain > 1e-4, plain, close)).clip(0, 2)
 
 
+def gower(X, queries, is_category):
+    """For floats with NaN, in which categories are codes."""
+    matrix = np.ones((len(queries), len(X)))
+    for q, i in np.ndindex(matrix.shape):
+        terms = []
+        for j in np.flatnonzero(~np.isnan(queries[q] - X[i])):
+            gap, span = abs(queries[q, j] - X[i, j]), np.nanmax(X[:, j]) - np.nanmin(X[:, j])
+            terms.append(float(gap > 0) if is_category[j] or span == 0 else gap / span)
+        if terms:
+            matrix[q, i] = np.mean(terms)
+    return matrix
+
+
 def nearest(matrix, k):
     rows = matrix.argsort(axis=1, kind="stable")[:, :k]
     return np.take_along_axis(matrix, rows, axis=1), rows

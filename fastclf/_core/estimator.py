@@ -27,6 +27,7 @@ class Estimator:
     _takes_sparse: ClassVar[bool] = True
     _takes_missing: ClassVar[bool] = False
     _takes_categories: ClassVar[bool] = False
+    _measures_levels: ClassVar[bool] = False  # see `Levels.measured`
     _needs_row_major: ClassVar[bool] = False
 
     n_features_in_: int

@@ -22,23 +22,31 @@ class Levels:
     Categories have an object array of str, int, float or bool, and an unseen one is missing.
     Times and huge integers, which a float would round, have a sorted array of their own type: a
     new value takes the position of the first level that is not smaller.
+
+    A model that takes distances needs them `measured` instead: times become seconds, huge integers
+    are left as numbers, and an unseen unordered category gets a position that no level has.
     """
 
     values: Array
     ordered: bool
+    measured: bool = False
 
     @classmethod
-    def learn(cls, column: Column) -> "Levels | None":
+    def learn(cls, column: Column, measured: bool = False) -> "Levels | None":
         """None for a column that is fine as floats."""
         holds = column.holds()
         if column.is_category or holds == "text":
             values = list(dict.fromkeys(map(_plain, column.factorized()[0])))
             if not column.is_ordered:
                 values.sort(key=lambda value: (isinstance(value, str), value))
-            return cls(objects(values), column.is_ordered)
+            return cls(objects(values), column.is_ordered, measured)
         if holds != "numbers":
+            if measured:
+                return cls(column.times(holds)[:0].copy(), ordered=True, measured=True)
             times = np.unique(column.times(holds))
             return cls(times[~np.isnat(times)], ordered=True)
+        if measured:
+            return None
         integers = column.values if column.codes is None else np.array(column.values.tolist())
         return cls(np.unique(integers), ordered=True) if has_huge_integers(integers) else None
 
@@ -48,6 +56,8 @@ class Levels:
         kind = self.values.dtype.kind
         if kind in "mM":
             times = column.times("dates" if kind == "M" else "durations")
+            if self.measured:
+                return _seconds(times)
             return np.where(np.isnat(times), np.nan, self.values.searchsorted(times)).astype(dtype)
         if kind != "O" and column.values.dtype == self.values.dtype:
             return self.values.searchsorted(column.values).astype(dtype)
@@ -72,7 +82,8 @@ class Levels:
         if position == _AMBIGUOUS:
             meant = [level for level in self.values if _spelled(str(level)) == value]
             raise ValueError(f"{value!r} in {label} could be any of {meant}. Pass it as text.")
-        return np.nan if position is None else position
+        unseen = len(self.values) if self.measured and not self.ordered else np.nan
+        return unseen if position is None else position
 
     @cached_property
     def _positions(self) -> dict[Any, int]:
@@ -87,13 +98,19 @@ class Levels:
         return found
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"values": self.values, "ordered": self.ordered}
+        return {"values": self.values, "ordered": self.ordered, "measured": self.measured}
 
 
 def has_huge_integers(values: Array) -> bool:
     if values.dtype.kind not in "iu" or values.itemsize < 8:
         return False
     return max(-int(values.min()), int(values.max())) > EXACT_IN_FLOAT64
+
+
+def _seconds(times: Array) -> Array:
+    """Durations, or dates since 1970, with NaN for NaT. The unit of `times` does not matter."""
+    whole = times.astype(f"{times.dtype.char}8[s]")
+    return whole.view(np.int64) + (times - whole) / np.timedelta64(1, "s")
 
 
 def _plain(value: Any) -> Any:

@@ -57,7 +57,9 @@ class Schema:
                 columns[j].is_category = True
             for j, column in enumerate(columns):
                 is_untyped = table.names is None and not column.is_category
-                if not (is_untyped and _spells_numbers(column)) and (found := Levels.learn(column)):
+                if is_untyped and _spells_numbers(column):
+                    continue
+                if found := Levels.learn(column, model._measures_levels):
                     schema.coded[j] = found
         return schema, schema._encode_columns(columns, model)
 

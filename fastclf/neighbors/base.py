@@ -23,7 +23,7 @@ METRIC = p.one_of(*METRIC_NAMES)
 POWER = p.real(0, np.inf, "(]")
 
 # Smaller tables get their index when first searched, which a fit alone should not pay for.
-_INDEXED_AT_FIT = 2**18
+_INDEXED_AT_FIT = 2000  # rows
 
 
 class NeighborsBase(Classifier):
@@ -50,7 +50,7 @@ class NeighborsBase(Classifier):
     @property
     def _takes_missing(self) -> bool:  # type: ignore[override]
         metric = vars(self).get("effective_metric_", self.metric)
-        return isinstance(metric, str) and metric == "gower"
+        return isinstance(metric, (str, list, tuple)) and metric in ("gower", ["gower"], ("gower",))
 
     @property
     def _takes_categories(self) -> bool:  # type: ignore[override]
@@ -118,7 +118,7 @@ class NeighborsBase(Classifier):
     def _store(self) -> None:
         """Take a copy of the rows that `_read` found, and index it."""
         self._fit_X = X = _copy(self._fit_X, self.n_jobs)
-        if X.shape[0] * X.shape[1] >= _INDEXED_AT_FIT:
+        if X.shape[0] >= _INDEXED_AT_FIT:
             self._index(Job(self.n_jobs))
 
     def _is_category(self) -> Array:

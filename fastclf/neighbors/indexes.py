@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -22,7 +22,6 @@ else:
     _tree = Kernel("fastclf.neighbors._tree")
 
 _MAX_SCREENED_COLUMNS = 2**16  # the screen's sums and error bounds hold up to here
-_SAMPLE_ROWS = 32
 
 
 class Index:
@@ -103,7 +102,8 @@ class Screen(Index):
     @np.errstate(all="ignore")
     def _frame(self, rows: Array) -> tuple[Array, float]:
         """A cell's centre and unit. They decide how much the screen rules out, not the answer."""
-        rows = rows[np.arange(_SAMPLE_ROWS) * len(rows) // _SAMPLE_ROWS]
+        n = min(max(len(rows) // 32, 8), 32)
+        rows = rows[np.arange(n) * len(rows) // n]
         sample = cast(Array, self.space.X)[rows].astype(np.float64)
         if self.space.norms is not None:
             sample /= np.where(self.space.norms[rows], self.space.norms[rows], 1)[:, None]
@@ -112,15 +112,16 @@ class Screen(Index):
             centre, unit = _grid(ordered)
         else:
             # The mean of the middle half is near the mean, yet safe from outliers.
-            centre = ordered[_SAMPLE_ROWS // 4 : -_SAMPLE_ROWS // 4].mean(axis=0)
+            centre = ordered[n // 4 : n - n // 4].mean(axis=0)
             lengths = np.sort(np.linalg.norm(sample - centre, axis=1))
-            unit = float(lengths[_SAMPLE_ROWS // 2] or lengths[-1])
+            unit = float(lengths[n // 2] or lengths[-1])
         return np.nan_to_num(centre), unit if 1e-290 < unit < 1e290 else 1.0
 
 
 def _grid(ordered: Array) -> tuple[Array, float]:
     """The centre and step of 256 levels that span most of each sorted column of a sample."""
-    lows, highs, medians = ordered[2], ordered[-3], ordered[len(ordered) // 2]
+    n = len(ordered)
+    lows, highs, medians = ordered[n // 16], ordered[-1 - n // 16], ordered[n // 2]
     inner, outer = (highs - lows).max(), (ordered[-1] - ordered[0]).max()
     step = float(min(outer, 2 * inner or outer)) / 255
     if 0 < step < math.inf and (ordered == np.rint(ordered)).all():
@@ -143,7 +144,7 @@ class SparseScan(Index):
         for_rows(fill, X.shape[0], 5 + 2 * values_per_row(X), job.n_threads)
 
     def answer(self, task: Task, homes: Array | None) -> None:
-        has_negatives: Any = cast(Csr, task.queries).values.min(initial=0) < 0
+        has_negatives = cast(Csr, task.queries).values.min(initial=0) < 0
         slots = np.zeros(self.space.X.shape[1], np.int32)
         _sparse.search(task, self._sizes, slots, self._has_negatives or has_negatives)
 
@@ -167,6 +168,6 @@ def build_index(space: Space, algorithm: str, leaf_size: int, job: Job) -> Index
 
 def _tree_crossover(n_columns: int, can_screen: bool) -> float:
     """The row count from which the tree is faster, as measured on normally distributed rows."""
-    if n_columns > 10:
+    if n_columns > (7 if can_screen else 16):
         return math.inf
-    return 500 * (3 if can_screen else 1.5) ** max(0, n_columns - 3)
+    return 2000 * 6 ** max(0, n_columns - 4) if can_screen else 400 * n_columns

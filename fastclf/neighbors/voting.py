@@ -42,7 +42,8 @@ def winners(codes: Array, weights: Array | None, n_classes: int) -> Array:
 
 
 def shares(votes: Array) -> Array:
-    return votes / votes.sum(axis=1, keepdims=True)
+    """Summed in order, so that a class without votes does not change the rounding."""
+    return votes / votes.cumsum(axis=1)[:, -1:]
 
 
 def running_votes(
