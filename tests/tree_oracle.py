@@ -110,3 +110,17 @@ def mixed_table(seed, n_rows):
     )
     signal = colour % 2 + (size > 1) + town % 2 + day / 200 + rng.normal(size=n_rows) / 2
     return table, (signal > 2.5).astype(int)
+
+
+def walk(tree, row):
+    """The nodes that an encoded row passes."""
+    path = [0]
+    while tree.n_children[node := path[-1]]:
+        value, listed = float(row[tree.feature[node]]), slice(*tree.level_starts[node : node + 2])
+        branches = dict(zip(tree.levels[listed].tolist(), tree.level_branches[listed], strict=True))
+        if branches or np.isnan(value):
+            branch = branches.get(value, tree.missing_branch[node])
+        else:
+            branch = value > tree.threshold[node]
+        path.append(int(tree.first_child[node] + branch))
+    return path

@@ -29,11 +29,17 @@ class Training:
         rows = kept if self.rows is None else self.rows[kept]
         return Training(take_rows(self.X, kept), self.y[kept], weights, rows)
 
-    def class_weighted(self, class_weight: Any, classes: Array) -> "Training":
-        """With `class_weight` multiplied in, and without the rows that it makes weightless."""
+    def class_weighted(
+        self, class_weight: Any, classes: Array, counts_rows: bool = False
+    ) -> "Training":
+        """With `class_weight` multiplied in, and without the rows that it makes weightless.
+
+        With `counts_rows`, "balanced" ignores the sample weights, as scikit-learn's trees do.
+        """
         if class_weight is None:
             return self
-        by_row = class_weights(class_weight, classes, self.y, self.weights)[self.y]
+        counted = None if counts_rows else self.weights
+        by_row = class_weights(class_weight, classes, self.y, counted)[self.y]
         weights = by_row if self.weights is None else self.weights * by_row
         if not weights.any():
             raise ValueError("class_weight leaves every row with a weight of zero.")

@@ -10,7 +10,9 @@ from libc.string cimport memcpy
 from fastclf._core.matrix cimport address, view
 from fastclf._core.simd cimport LANES
 from fastclf._core.watch cimport stopped, watch
-from fastclf.tree.buds cimport Bud, Entry, Growth, Node, Scratch, Split, new_bud, open_bud, varying
+from fastclf.tree.buds cimport (
+    Bud, Entry, Growth, Node, Scratch, Split, free_bud, new_bud, open_bud, varying,
+)
 from fastclf.tree.criteria cimport TABLE_WIDTH, Class, Criterion
 from fastclf.tree.draws cimport draw_columns
 from fastclf.tree.partition cimport divide_rows, divide_segments
@@ -30,7 +32,7 @@ cdef class Shoot:
     cdef readonly double gain
 
     def __dealloc__(self):
-        free(self.bud)
+        free_bud(self.bud)
 
 
 cdef Shoot _own(Bud* bud):
@@ -43,7 +45,7 @@ cdef class _Workspace:
     cdef Scratch scratch
     cdef object arrays
 
-    def __init__(self, n_rows, n_columns, n_classes, resorts):
+    def __init__(self, n_rows, n_columns, n_classes, n_resorted):
         # Opening a block takes one more table, and leaves at most a quarter of the entries.
         n_tables = n_rows.bit_length() // 2 + 2
         self.arrays = tables, running, missing, spare, is_drawn, entries = (
@@ -52,7 +54,7 @@ cdef class _Workspace:
             np.empty(n_classes + 16),
             np.empty(2 * (n_rows + LANES), np.int32),
             np.empty(n_columns // 64 + 16, np.uint64),
-            np.empty((2 * n_rows * resorts, 2), np.int64),
+            np.empty((2 * n_resorted, 2), np.int64),
         )
         self.scratch = Scratch(
             <double*>address(tables), <int64_t*>address(running), <double*>address(missing),
@@ -65,8 +67,9 @@ cdef class Grower:
     """Grows one tree from `Columns`, which it uses up."""
 
     cdef Growth g
-    cdef object columns, arrays
+    cdef object columns, arrays, by_id
     cdef list idle
+    cdef int64_t n_resorted  # the most entries at a time
 
     def __init__(self, columns, weights, plan, job):
         n = len(columns.rows)
@@ -74,7 +77,7 @@ cdef class Grower:
         units = None if weights is None else np.empty(n, np.int64)
         nodes = np.zeros(2 * n * sizeof(Node), np.uint8)  # Only the pages in use take memory.
         self.columns, self.idle = columns, []
-        self.arrays = weights, plan, job, slots, new_ids, units, nodes
+        self.arrays, self.by_id = (weights, plan, job, nodes), (slots, new_ids, units)
         self.g.X = view(columns.X)
         self.g.criterion = Criterion(
             plan.is_entropy, plan.counts_errors, <const double*>address(plan.cost),
@@ -84,8 +87,9 @@ cdef class Grower:
         self.g.is_multiway = plan.is_multiway
         self.g.n_levels = <const int32_t*>address(columns.kinds.n_levels)
         self.g.is_ranked = <const uint8_t*>address(columns.kinds.is_ranked)
-        if not columns.are_sorted:
-            self.g.resorted = <int32_t*>address(columns.entries)
+        self.g.resorts, self.g.room = not columns.are_sorted, <int32_t*>address(columns.entries)
+        if self.g.resorts:
+            self.n_resorted = self.g.X.row_starts[n] if self.g.X.row_starts else n
         self.g.weights = <const double*>address(weights)
         self.g.rows = <int32_t*>address(columns.rows)
         self.g.slots = <int32_t*>address(slots)
@@ -101,8 +105,7 @@ cdef class Grower:
 
     cdef _Workspace _borrow(self):
         return self.idle.pop() if self.idle else _Workspace(
-            self.g.X.n_rows, self.g.X.n_columns, self.g.criterion.n_classes,
-            self.g.resorted != NULL,
+            self.g.X.n_rows, self.g.X.n_columns, self.g.criterion.n_classes, self.n_resorted
         )
 
     cdef _give_back(self, _Workspace space):
@@ -125,7 +128,7 @@ cdef class Grower:
                     bud.classes[bud.n_classes] = Class(j, ends[j], 0, 0)
                     bud.n_classes += 1
                     bud.n_rows = ends[j]
-            for j in range(bud.n_segments):
+            for j in range(0 if self.g.resorts else bud.n_segments):
                 bud.segments[j] = varying(
                     Segment(<int32_t*>(entries + starts[j]), lengths[j], lengths[j], j, False),
                     bud.n_rows,
@@ -139,12 +142,15 @@ cdef class Grower:
         """Draw the columns of a shoot whose segments are complete. False if it is a leaf."""
         cdef int64_t at
         cdef _Workspace space = self._borrow()
-        draw_columns(&self.g, shoot.bud, &space.scratch)
+        with nogil:
+            draw_columns(&self.g, shoot.bud, &space.scratch)
         self._give_back(space)
         shoot.n_segments, shoot.n_branches = shoot.bud.n_segments, shoot.bud.n_branches
         for at in range(shoot.n_segments):
             shoot.size += shoot.bud.segments[at].length + 32
-        if self.g.resorted:
+        if self.g.resorts and self.g.X.row_starts:
+            shoot.size = shoot.bud.n_rows * (self.n_resorted // self.g.X.n_rows + 1)
+        elif self.g.resorts:
             shoot.size *= 10
         return not shoot.bud.is_leaf
 
@@ -195,7 +201,7 @@ cdef class Grower:
 
     def export(self, const int32_t[::1] y):
         """The fields of `Tree`, numbered in an order that does not depend on the threads."""
-        self.columns = self.columns._replace(entries=None)
+        self.columns, self.by_id = self.columns._replace(entries=None), None
         self.idle.clear()
         cdef int64_t[::1] order = np.zeros(self.g.n_nodes, np.int64)
         cdef int64_t[::1] first_child = np.zeros(self.g.n_nodes, np.int64)
@@ -219,7 +225,7 @@ cdef void _finish(Growth* g, Bud* stack, Scratch* scratch) noexcept nogil:
                 for side in range(2):
                     draw_columns(g, halves[side ^ larger], scratch)
                     halves[side ^ larger].next, stack = stack, halves[side ^ larger]
-        free(bud)
+        free_bud(bud)
 
 
 cdef void _number(const Node* nodes, int64_t* order, int64_t* first_child, int64_t[::1] stack):

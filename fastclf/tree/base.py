@@ -129,6 +129,7 @@ class BaseTree(Classifier):
 
     def _grow(self, data: Training, job: Job) -> Tree:
         """An unpruned tree. This changes nothing in the estimator."""
+        data = data.class_weighted(self.class_weight, self.classes_, counts_rows=True)
         # Kernels take costs up to 1, so that they neither overflow nor drown in the tie-breaker.
         cost_unit = 1.0 if self._regret is None else float(self._regret.max()) or 1.0
         tree = grow(data, column_kinds(self._schema, data.X), self._plan(data, cost_unit), job)

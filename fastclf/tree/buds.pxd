@@ -5,7 +5,7 @@
 
 from libc.math cimport INFINITY, frexp, ldexp
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.stdlib cimport malloc
+from libc.stdlib cimport free, malloc
 
 from fastclf._core.matrix cimport Matrix
 from fastclf._core.simd cimport lane, splat, store
@@ -41,7 +41,8 @@ cdef struct Growth:
     bint is_multiway
     const int32_t* n_levels  # by column; 0 unless it is an unordered category
     const uint8_t* is_ranked  # by column; see `Kinds`
-    int32_t* resorted  # room for the drawn columns; NULL if all were sorted first
+    bint resorts  # see resort.pxd
+    int32_t* room  # for the segments that are resorted from dense X
     const double* weights  # by row of X, or NULL
     # By bud.start + id:
     int32_t* rows  # of X
@@ -74,6 +75,7 @@ cdef struct Bud:
     int32_t n_branches
     Segment* segments  # of the columns that vary in it
     int64_t n_segments
+    int32_t* room  # owned: for the segments that are resorted from sparse X
     Class* classes
     int64_t n_classes
     bint is_leaf
@@ -88,7 +90,8 @@ cdef struct Bud:
 
 cdef struct Entry:
     int64_t bits
-    int64_t row_id
+    int32_t row_id
+    int32_t offset  # in a sparse row
 
 cdef struct Scratch:  # one thread's
     double* tables
@@ -96,11 +99,13 @@ cdef struct Scratch:  # one thread's
     double* missing  # by slot
     int32_t* spare  # two values per row, and two vectors
     uint64_t* is_drawn  # a bit per column
-    Entry* entries  # two per row, for resorting
+    Entry* entries  # for resorting: two per row or, if X is sparse, per stored value
 
 
 cdef inline Bud* new_bud(Growth* g, int64_t n_segments, int64_t n_classes) noexcept nogil:
-    """A bud with room for its segments and classes, to be released by `free`."""
+    """A bud with room for its segments and classes, to be released by `free_bud`."""
+    if g.resorts:
+        n_segments = g.limits.max_features
     cdef Bud* bud = <Bud*>malloc(
         sizeof(Bud) + n_segments * sizeof(Segment) + n_classes * sizeof(Class)
     )
@@ -112,8 +117,14 @@ cdef inline Bud* new_bud(Growth* g, int64_t n_segments, int64_t n_classes) noexc
     bud.n_segments = n_segments
     bud.n_classes = bud.n_rows = bud.first_branch = bud.n_branches = bud.is_leaf = 0
     bud.best = no_split()
-    bud.next = NULL
+    bud.next, bud.room = NULL, NULL
     return bud
+
+
+cdef inline void free_bud(Bud* bud) noexcept nogil:
+    if bud:
+        free(bud.room)
+        free(bud)
 
 
 cdef inline Split no_split() noexcept nogil:

@@ -77,7 +77,7 @@ class DecisionTreeClassifier(BaseTree):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree, and prune it if `ccp_alpha` is positive."""
-        data = self._training(X, y, sample_weight, self.class_weight)
+        data = self._training(X, y, sample_weight)
         self._begin(data)
         with Job(self.n_jobs, "Rows in leaves" if self.verbose else None, len(data.y)) as job:
             self.tree_ = self._grow(data, job).pruned(self.ccp_alpha)

@@ -51,7 +51,7 @@ class Columns(NamedTuple):
     entries: Array  # int64; from a column's start, its int32 ids and then its int32 keys
     starts: Array  # int64
     lengths: Array  # int32
-    are_sorted: bool  # otherwise there is only room for the columns that a node draws
+    are_sorted: bool  # otherwise each node sorts the columns that it draws: see resort.pxd
 
 
 def sort_columns(
@@ -59,8 +59,9 @@ def sort_columns(
 ) -> Columns:
     """All columns sorted, or none if each node needs only a few, `n_drawn`, of them."""
     n_rows, n_columns = X.shape
-    are_sorted = isinstance(X, Csr) or n_drawn * _RESORT_COST > n_columns
-    n_columns = n_columns if are_sorted else n_drawn
+    are_sorted = n_drawn * _RESORT_COST > n_columns
+    if not are_sorted:  # Dense columns get their room here, and sparse ones at each node.
+        n_columns = 0 if isinstance(X, Csr) else n_drawn
     # numpy sorts narrow integers by radix.
     rows = y.astype(np.min_scalar_type(n_classes)).argsort(kind="stable").astype(np.int32)
     ids = np.empty(n_rows, np.int32)
@@ -69,7 +70,8 @@ def sort_columns(
     starts = np.zeros(n_columns + 1, np.int64)
     if isinstance(X, Csr):
         X = X.canonical()
-        np.add.at(starts[1:], X.columns, 1)
+        if are_sorted:
+            np.add.at(starts[1:], X.columns, 1)
     else:
         starts[1:] = n_rows
     starts = starts.cumsum()

@@ -77,7 +77,7 @@ class DecisionTreeClassifierCV(BaseTree):
             folds = _renumbered(folds, data.rows)
 
         with Job(self.n_jobs, "Trees" if self.verbose else None, len(folds) + 1) as job:
-            tree = self._tree_on(data)
+            tree = self._grow(data, Job(self.n_jobs))
             job.advance()
             self.ccp_alphas_ = (
                 _candidates(tree) if self.ccp_alphas is None else np.array(self.ccp_alphas, float)
@@ -89,9 +89,6 @@ class DecisionTreeClassifierCV(BaseTree):
         self.ccp_alpha_ = float(alphas[self._choose(summary)])
         self.tree_ = tree.pruned(self.ccp_alpha_)
         return self
-
-    def _tree_on(self, data: Training) -> Tree:
-        return self._grow(data.class_weighted(self.class_weight, self.classes_), Job(self.n_jobs))
 
     def _cross_validate(
         self, X: Any, data: Training, folds: Folds, scorer: Scorer, alphas: Array, job: Job
@@ -105,7 +102,7 @@ class DecisionTreeClassifierCV(BaseTree):
         )
 
         def run(fold: int) -> Any:
-            tree = self._tree_on(data.take(folds.train(fold)))
+            tree = self._grow(data.take(folds.train(fold)), Job(self.n_jobs))
             result = assess(tree, data.take(folds.test(fold)))
             job.advance()
             return result

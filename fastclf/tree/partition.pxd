@@ -1,7 +1,6 @@
 # Dividing a bud in two. Every list is partitioned stably and in place, so it stays sorted.
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
-from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from fastclf._core.random cimport draw
@@ -10,7 +9,7 @@ from fastclf._core.simd cimport (
     store_first, sub, vi,
 )
 from fastclf._core.watch cimport stopped
-from fastclf.tree.buds cimport Bud, Growth, Node, Scratch, new_bud, open_bud, varying
+from fastclf.tree.buds cimport Bud, Growth, Node, Scratch, free_bud, new_bud, open_bud, varying
 from fastclf.tree.criteria cimport Class
 from fastclf.tree.splits cimport count_negative
 from fastclf.tree.thresholds cimport count_present, end_of_run
@@ -24,8 +23,8 @@ cdef inline bint divide_rows(Growth* g, Bud* bud, Scratch* scratch, Bud** halves
     for side in range(2):
         halves[side] = new_bud(g, bud.n_segments, bud.n_classes)
     if not (halves[0] and halves[1]):
-        free(halves[0])
-        free(halves[1])
+        free_bud(halves[0])
+        free_bud(halves[1])
         return False
     if not bud.n_branches:
         bud.n_branches = node.n_children
@@ -130,7 +129,7 @@ cdef inline void _end_class(Bud* bud, int32_t label, int32_t end) noexcept nogil
 cdef inline void divide_segments(
     const Growth* g, const Bud* bud, int64_t first, int64_t last, Scratch* scratch, Bud** halves
 ) noexcept nogil:
-    if g.resorted or (halves[0].is_leaf and halves[1].is_leaf):
+    if g.resorts or (halves[0].is_leaf and halves[1].is_leaf):
         return
     cdef Segment left, right
     cdef int64_t at

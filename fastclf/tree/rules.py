@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from fastclf._core.arrays import Array
 from fastclf._core.schema import Schema
 from fastclf.tree.structure import Splits, Tree
@@ -72,6 +74,7 @@ def _among(levels: list[Any], max_levels: int | None) -> str:
 
 def _printable(value: Any) -> str:
     """Quoted if it could be mistaken for part of the rule."""
-    text = str(value)
+    is_date = isinstance(value, np.datetime64)
+    text = str(np.datetime_as_string(value, "auto") if is_date else value)
     is_plain = text and text.isprintable() and text == text.strip() and not set(text) & set(",{}")
     return text if is_plain else repr(text)

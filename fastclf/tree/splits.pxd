@@ -9,7 +9,8 @@ from fastclf._core.watch cimport stopped
 from fastclf.tree.buds cimport Bud, Growth, Node, Scratch, Split, close_bud, no_split
 from fastclf.tree.categories cimport search_levels
 from fastclf.tree.criteria cimport rounded
-from fastclf.tree.draws cimport draw_standby, resort
+from fastclf.tree.draws cimport draw_standby
+from fastclf.tree.resort cimport resort_dense
 from fastclf.tree.subsets cimport information
 from fastclf.tree.thresholds cimport count_present, search_thresholds
 from fastclf.tree.values cimport Segment, halfway, lower_bound, value_at
@@ -34,8 +35,8 @@ cdef inline void search(
 cdef inline void _search_segment(
     Growth* g, const Bud* bud, int64_t at, Scratch* scratch, Split* best
 ) noexcept nogil:
-    if g.resorted:
-        resort(g, bud, bud.segments + at, scratch.entries)
+    if g.resorts and not g.X.row_starts:
+        resort_dense(g, bud, bud.segments + at, scratch.entries)
     if not (bud.segments[at].is_drawn and bud.segments[at].length):
         return
     if g.n_levels[bud.segments[at].column]:
@@ -78,14 +79,17 @@ cdef inline void settle(Growth* g, Bud* bud, Scratch* scratch) noexcept nogil:
     """Write the best split to the bud's node, or close the bud if it gains too little."""
     if bud.n_branches:
         return
-    if g.resorted and draw_standby(g, bud):
-        search(g, bud, 0, 1, scratch, &bud.best)
+    if g.resorts and draw_standby(g, bud, scratch):
+        search(g, bud, 0, bud.n_segments, scratch, &bud.best)
     cdef double gain = max(0.0, bud.loss - bud.best.loss)
     cdef double rounding = bud.loss * 64 * DBL_EPSILON
+    cdef Node* node = g.nodes + bud.node
+    if g.criterion.counts_errors and g.limits.min_gain:
+        if bud.best.loss + rounding >= node.impurity * bud.weight:  # Only the tie-breaker gains.
+            gain = rounding = 0
     if bud.best.segment < 0 or gain + rounding < g.limits.min_gain * bud.scale:
         close_bud(g, bud)
         return
-    cdef Node* node = g.nodes + bud.node
     bud.gain = rounded(gain) / bud.scale
     node.feature = bud.segments[bud.best.segment].column
     if g.n_levels[node.feature]:

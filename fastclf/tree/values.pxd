@@ -36,9 +36,11 @@ cdef inline double stored(const Matrix* X, int64_t at) noexcept nogil:
 
 
 cdef inline double value_at(const Matrix* X, int64_t row, int32_t column) noexcept nogil:
-    """X[row, column]. If X is sparse, it must be canonical and store that value."""
+    """X[row, column]. If X is sparse, it must be canonical."""
+    cdef int64_t at
     if X.row_starts:
-        return stored(X, lower_bound(X.columns, X.row_starts[row], X.row_starts[row + 1], column))
+        at = lower_bound(X.columns, X.row_starts[row], X.row_starts[row + 1], column)
+        return stored(X, at) if at < X.row_starts[row + 1] and X.columns[at] == column else 0
     return stored(X, row * X.row_step + column * X.column_step)
 
 

@@ -5,6 +5,7 @@ from tree_oracle import assert_exact, assert_same_tree, awkward_data
 
 from fastclf import DecisionTreeClassifier as Tree
 from fastclf._core import dispatch
+from fastclf.tree import columns
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "misclassification"])
@@ -62,6 +63,35 @@ def test_integer_weights_are_repeated_rows(criterion):
     weighted = Tree(criterion=criterion).fit(X, y, repeats)
     repeated = Tree(criterion=criterion).fit(X.repeat(repeats, axis=0), y.repeat(repeats))
     assert_same_tree(weighted, repeated, but=["n_node_samples"])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array, "categories"])
+@pytest.mark.parametrize("params", [{"max_features": 1}, {"max_features": 5, "max_leaf_nodes": 50}])
+def test_sorting_only_the_drawn_columns_gives_the_same_tree(isa, monkeypatch, dtype, form, params):
+    X, y = awkward_data(0, 6000)
+    rng = np.random.default_rng(0)
+    rare = rng.integers(-2, 3, (6000, 70)) * (rng.random((6000, 70)) < 0.02)
+    X = np.column_stack([X, rare, 1 + rng.integers(0, 999, 6000) * 2.0**-52]).astype(dtype)
+    X[:40] = X[0]
+    if form == "categories":
+        params = {**params, "categorical_features": [1, 3, 8, 9]}
+    else:
+        X = form(X)
+    model = Tree(n_jobs=3, random_state=0, **params).fit(X, y)
+    monkeypatch.setattr(columns, "_RESORT_COST", 1000)
+    assert_same_tree(model, Tree(n_jobs=1, random_state=0, **params).fit(X, y))
+
+
+def test_columns_are_drawn_evenly_and_a_constant_one_does_not_end_the_tree():
+    X = np.zeros((2, 30))
+    X[1, [0, 1, 29]] = 1
+    roots = [
+        Tree(max_features=1, random_state=s).fit(X, [0, 1]).tree_.feature[0] for s in range(300)
+    ]
+    used, counts = np.unique(roots, return_counts=True)
+    assert used.tolist() == [0, 1, 29]
+    assert counts.min() > 75
 
 
 def test_class_weights_are_row_weights():
@@ -142,8 +172,8 @@ def test_a_chain_of_depth_20000():
 def test_sparse_input_stays_sparse():
     n = 200_000  # dense, this would take 320 GB
     y = np.arange(n) % 2
-    columns = np.column_stack([y, np.maximum(np.arange(n), 2)]).ravel()
-    X = scipy.sparse.csr_array((np.ones(2 * n), columns, np.arange(n + 1) * 2))
+    indices = np.column_stack([y, np.maximum(np.arange(n), 2)]).ravel()
+    X = scipy.sparse.csr_array((np.ones(2 * n), indices, np.arange(n + 1) * 2))
     np.testing.assert_array_equal(Tree().fit(X, y).predict(X), y)
 
 
