@@ -4,7 +4,6 @@ A node is a leaf for one range of alphas. So it is enough to know the held-out w
 that reaches each node: no row is predicted more than once.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -72,17 +71,6 @@ def _by_tables(
     return Summary(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-@dataclass
-class _Merged(HeldOut):
-    """Cells in place of the rows of `original`."""
-
-    original: HeldOut
-
-    @property
-    def has_single_rows(self) -> bool:
-        return self.original.has_single_rows
-
-
 def _by_cells(scorer: Scorer, held: HeldOut, cells: Cells, folds: Array, n_alphas: int) -> Summary:
     """Score the cells that are leaves at each alpha as weighted rows."""
     parts = []
@@ -90,9 +78,9 @@ def _by_cells(scorer: Scorer, held: HeldOut, cells: Cells, folds: Array, n_alpha
     for alpha in range(n_alphas):
         alive = alive[cells.high[alive] > alpha]
         rows = alive[cells.low[alive] <= alpha]
+        if len(rows) == len(held.folds) < len(held.true):
+            rows = rows.repeat(2)  # Otherwise the folds would be averaged as single rows.
         starts = folds[rows].searchsorted(np.arange(len(held.folds) + 1))
-        merged = _Merged(
-            held.classes, Folds(rows, starts), cells.true[rows], cells.weight[rows], held
-        )
+        merged = HeldOut(held.classes, Folds(rows, starts), cells.true[rows], cells.weight[rows])
         parts.append(scorer.summary(merged, cells.output[rows]))
     return Summary(*map(np.array, zip(*parts, strict=True)))

@@ -113,6 +113,14 @@ def test_other_folds_on_sparse_rows_with_a_class_of_one_row(cv):
     assert_scores(model, refitted(model.ccp_alphas_, cv.split(X, y, groups), X, y))
 
 
+def test_folds_that_fall_into_one_leaf_count_alike():
+    X, groups = np.zeros((12, 1)), np.repeat([0, 1, 2, 3], [1, 2, 3, 6])
+    model = TreeCV(cv=GroupKFold(4), scoring="neg_brier_score").fit(X, groups % 2, groups=groups)
+    metric = of_probabilities(metrics.brier_score_loss, -1)
+    folds = GroupKFold(4).split(X, groups=groups)
+    assert_scores(model, refitted([0], folds, X, groups % 2, None, metric))
+
+
 @pytest.mark.parametrize("n_classes", [3, 70])
 def test_many_classes_and_many_blocks_of_alphas(n_classes, monkeypatch):
     monkeypatch.setattr(path_scores, "_BLOCK_CELLS", 100)

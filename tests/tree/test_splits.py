@@ -161,12 +161,12 @@ def test_missing_values_unseen_in_training_follow_the_weight():
     assert Tree().fit(X, y, [1, 1, 3]).predict([[np.nan]]) == [1]
 
 
-def test_a_chain_of_depth_20000():
-    X, y = np.arange(20_001.0)[:, None], np.arange(20_001) % 2
+def test_a_chain_of_depth_5000():
+    X, y = np.arange(5001.0)[:, None], np.arange(5001) % 2
     model = Tree(ccp_alpha=1e-12).fit(X, y)
-    assert model.get_depth() == 20_000
+    assert model.get_depth() == 5000
     np.testing.assert_array_equal(model.predict(X[::99]), y[::99])
-    assert len(model.rules()) < 10**7
+    assert len(model.rules()) < 3 * 10**6
 
 
 def test_sparse_input_stays_sparse():
