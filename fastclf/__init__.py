@@ -13,18 +13,22 @@ _HOMES = {
     "DummyClassifier": "dummy",
     "KNeighborsClassifier": "neighbors",
     "KNeighborsClassifierCV": "neighbors",
+    "MinimumCostClassifier": "cost",
     "Perceptron": "linear",
     "Pipeline": "pipeline",
     "SGDClassifier": "linear",
+    "compare": "model_selection.comparison",
     "make_pipeline": "pipeline",
     "show_config": "_core.config",
 }
 _MODULES = (
+    "cost",
     "datasets",
     "dummy",
     "exceptions",
     "linear",
     "metrics",
+    "model_selection",
     "neighbors",
     "pipeline",
     "preprocessing",
@@ -34,9 +38,11 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from fastclf._core.config import show_config as show_config
+    from fastclf.cost import MinimumCostClassifier as MinimumCostClassifier
     from fastclf.dummy import DummyClassifier as DummyClassifier
     from fastclf.linear import Perceptron as Perceptron
     from fastclf.linear import SGDClassifier as SGDClassifier
+    from fastclf.model_selection.comparison import compare as compare
     from fastclf.neighbors import KNeighborsClassifier as KNeighborsClassifier
     from fastclf.neighbors import KNeighborsClassifierCV as KNeighborsClassifierCV
     from fastclf.pipeline import Pipeline as Pipeline

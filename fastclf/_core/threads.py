@@ -6,7 +6,8 @@ tasks run, so a poor estimate costs time and never changes a result.
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -95,6 +96,15 @@ class Job:
             if note is not None:
                 self._bar.set_postfix_str(note, refresh=False)
             self._show_progress()
+
+    @contextmanager
+    def limiting(self) -> Iterator[None]:
+        """Hold the jobs that the calling thread opens meanwhile to this job's thread count."""
+        before, _enclosing.share = _enclosing.share, self.n_threads
+        try:
+            yield
+        finally:
+            _enclosing.share = before
 
     def run(self, task: Callable[[], Result], work: float) -> Result:
         """One task that cannot be divided, kept interruptible."""

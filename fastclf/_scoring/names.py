@@ -43,13 +43,7 @@ def as_scorer(scoring: Any, classes: Array) -> Scorer:
 
 def named_scorer(name: str, classes: Array, **options: Any) -> Scorer:
     """The metric as it is named, so a loss stays a loss. `options` are such as `average`."""
-    key = name.lower().removeprefix("neg_").removesuffix("_score")
-    if key not in _MAKERS:
-        close = difflib.get_close_matches(key, _MAKERS, 1)
-        raise ValueError(
-            f"Unknown metric {name!r}. "
-            + (f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(_MAKERS)}.")
-        )
+    key = _key(name)
     try:
         inspect.signature(_MAKERS[key]).bind(key, classes, **options)
     except TypeError as error:
@@ -64,6 +58,21 @@ def positive_code(classes: Array, pos_label: Any = None) -> int:
     if pos_label is None or len(labels) == 1:
         return labels.index(1) if 1 in labels else len(labels) - 1
     return labels.index(positive_class(pos_label, classes).item(0))
+
+
+def takes_pos_label(name: str) -> bool:
+    return "pos_label" in inspect.signature(_MAKERS[_key(name)]).parameters
+
+
+def _key(name: str) -> str:
+    key = name.lower().removeprefix("neg_").removesuffix("_score")
+    if key not in _MAKERS:
+        close = difflib.get_close_matches(key, _MAKERS, 1)
+        raise ValueError(
+            f"Unknown metric {name!r}. "
+            + (f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(_MAKERS)}.")
+        )
+    return key
 
 
 def _negated(scorer: Scorer) -> Scorer:

@@ -40,6 +40,10 @@ class HeldOut:
         pairs = np.unique(self.folds.numbers * len(self.classes) + self.true)
         return np.bincount(pairs // len(self.classes))
 
+    @property
+    def has_single_rows(self) -> bool:
+        return len(self.folds) == len(self.true)
+
     def only(self, kept: Array) -> "HeldOut":
         """The entries where `kept` is true."""
         starts = Folds.from_numbers(self.folds.numbers[kept]).starts
@@ -196,7 +200,7 @@ class Ranking(Scorer):
 
 def _mean_of_folds(held: HeldOut, fold_scores: Array) -> Summary:
     # Within a fold of one row its weight cancels, so it has to count here.
-    weights = held.weights if len(held.folds) == len(held.true) else None
+    weights = held.weights if held.has_single_rows else None
     return Summary.of(fold_scores, np.average(fold_scores, -1, weights))
 
 
