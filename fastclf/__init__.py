@@ -14,6 +14,8 @@ _HOMES = {
     "KNeighborsClassifier": "neighbors",
     "KNeighborsClassifierCV": "neighbors",
     "MinimumCostClassifier": "cost",
+    "LinearSVC": "linear",
+    "LogisticRegression": "linear",
     "Perceptron": "linear",
     "Pipeline": "pipeline",
     "SGDClassifier": "linear",
@@ -40,6 +42,8 @@ if TYPE_CHECKING:
     from fastclf._core.config import show_config as show_config
     from fastclf.cost import MinimumCostClassifier as MinimumCostClassifier
     from fastclf.dummy import DummyClassifier as DummyClassifier
+    from fastclf.linear import LinearSVC as LinearSVC
+    from fastclf.linear import LogisticRegression as LogisticRegression
     from fastclf.linear import Perceptron as Perceptron
     from fastclf.linear import SGDClassifier as SGDClassifier
     from fastclf.model_selection.comparison import compare as compare

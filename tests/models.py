@@ -9,12 +9,16 @@ from fastclf import (
     DecisionTreeClassifierCV,
     KNeighborsClassifier,
     KNeighborsClassifierCV,
+    LinearSVC,
+    LogisticRegression,
     Perceptron,
     SGDClassifier,
 )
 
 # One entry for each path through the kernels.
 CLASSIFIERS = [
+    LinearSVC(),
+    LogisticRegression(),
     Perceptron(),
     SGDClassifier("log_loss", penalty="elasticnet", average=True, random_state=0),
     KNeighborsClassifier(),

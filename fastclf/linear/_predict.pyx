@@ -25,6 +25,7 @@ cdef enum:
     SCORES
     CODES
     PROBABILITIES
+    SOFTMAX
 
 cdef struct Task:
     Matrix X
@@ -90,8 +91,8 @@ cdef inline void _write(const Task* task, int64_t i, double* scores, int64_t n) 
     if task.output == CODES:
         (<int64_t*>task.out)[i] = scores[0] > 0 if n == 1 else _first_largest(scores, n)
         return
-    if task.output == PROBABILITIES:
-        _to_probabilities(scores, n)
+    if task.output >= PROBABILITIES:
+        _to_probabilities(scores, n, task.output == SOFTMAX)
         n = max(n, 2)
     for k in range(n):
         if task.is_float32:
@@ -109,8 +110,8 @@ cdef inline int64_t _first_largest(const double* scores, int64_t n) noexcept nog
     return best
 
 
-cdef void _to_probabilities(double* scores, int64_t n) noexcept nogil:
-    """Logistic functions of the scores, normalised. One score gives two probabilities."""
+cdef void _to_probabilities(double* scores, int64_t n, bint is_softmax) noexcept nogil:
+    """Exponential or logistic functions of the scores, normalised. One score gives two."""
     cdef double odds, total = 0
     cdef int64_t k
     if n == 1:
@@ -120,9 +121,9 @@ cdef void _to_probabilities(double* scores, int64_t n) noexcept nogil:
         scores[1 - k] = odds * scores[k]
         return
     # Dividing all by exp(shift) keeps their ratios where each would underflow.
-    cdef double shift = min(scores[_first_largest(scores, n)], 0.0), floor = exp(shift)
+    cdef double top = scores[_first_largest(scores, n)], shift = min(top, 0.0), floor = exp(shift)
     for k in range(n):
-        scores[k] = 1 / (floor + exp(shift - scores[k]))
+        scores[k] = exp(scores[k] - top) if is_softmax else 1 / (floor + exp(shift - scores[k]))
         total += scores[k]
     for k in range(n):
         scores[k] /= total

@@ -1,4 +1,4 @@
-"""The prediction side of every linear model: all it needs is `coef_` and `intercept_`."""
+"""What linear models share. To predict, all they need is `coef_` and `intercept_`."""
 
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from fastclf._core.arrays import Array
-from fastclf._core.classifier import Classifier, _codes_among
+from fastclf._core.classifier import Classifier, Training, _codes_among, class_weights
 from fastclf._core.dispatch import Kernel
-from fastclf._core.matrix import FLOAT32, FLOAT64, Matrix
+from fastclf._core.matrix import FLOAT32, FLOAT64, Csr, Matrix
 from fastclf._core.threads import for_rows
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 else:
     _predict = Kernel("fastclf.linear._predict")
 
-SCORES, CODES, PROBABILITIES = range(3)
+SCORES, CODES, PROBABILITIES, SOFTMAX = range(4)
 
 
 def row_work(X: Matrix, n_classes: int) -> float:
@@ -24,6 +24,18 @@ def row_work(X: Matrix, n_classes: int) -> float:
     if isinstance(X, np.ndarray):
         return 5 + 2 * n_classes + X.shape[1] * (0.1 + 0.03 * n_classes)
     return 10 + 2 * n_classes + len(X.values) / X.shape[0] * (1 + 0.3 * n_classes)
+
+
+def against_the_rest(weights: list[float]) -> tuple[range, list[tuple[float, float]]]:
+    """Each problem's positive class, and the weights of its negative and positive rows."""
+    if len(weights) == 2:
+        return range(1, 2), [(weights[0], weights[1])]
+    return range(len(weights)), [(1.0, weight) for weight in weights]
+
+
+def log_softmax(scores: Array) -> Array:
+    scores = scores - scores.max(axis=1, keepdims=True)
+    return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
 
 
 class LinearClassifier(Classifier):
@@ -81,6 +93,41 @@ class LinearClassifier(Classifier):
         self.coef_ = self._weights()[0]
         self._cache = {}
         return self
+
+    def _checked(
+        self, X: Any, y: Any, sample_weight: Any, class_weight: Any = None, **known: Any
+    ) -> Training:
+        data = self._training(X, y, sample_weight, class_weight, **known)
+        if len(self.classes_) < 2:
+            raise ValueError(
+                f"Training needs two or more classes, but got 1 class: {self.classes_.tolist()}."
+            )
+        if isinstance(data.X, Csr):
+            data.X = data.X.canonical()
+        return data
+
+    def _weighted(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        class_weight: Any,
+        by_weight: bool = False,
+        **known: Any,
+    ) -> tuple[Training, list[float]]:
+        """The data, and apart from it the class weights, which differ between the problems.
+
+        "balanced" counts rows, or with `by_weight` adds up their weights.
+        """
+        data = self._checked(X, y, sample_weight, **known)
+        if class_weight is None:
+            return data, [1.0] * len(self.classes_)
+        counted = data.weights if by_weight else None
+        by_class = class_weights(class_weight, self.classes_, data.y, counted)
+        if not by_class.all():
+            kept = dict(zip(self.classes_.tolist(), np.sign(by_class), strict=True))
+            data = data.class_weighted(kept, self.classes_)
+        return data, by_class.tolist()
 
     def _weights(self) -> tuple[Array, Array]:
         """`coef_` and `intercept_` as kernels take them. Users may have assigned either."""

@@ -12,7 +12,7 @@ from fastclf._core.classifier import Training
 from fastclf._core.dispatch import Kernel
 from fastclf._core.matrix import FLOAT64, Csr
 from fastclf._core.threads import SMALL_WORK, Job
-from fastclf.linear.base import row_work
+from fastclf.linear.base import against_the_rest, row_work
 
 if TYPE_CHECKING:
     from fastclf.linear import _sgd
@@ -65,7 +65,7 @@ class Run:
 
     def descend(self, job: Job) -> Outcome | None:
         """Train. None if a score or a weight is not finite, or the weights diverge."""
-        labels, class_weights = self._problems()
+        labels, class_weights = against_the_rest(self.class_weights)
         n, averages = len(labels), self.plan["first_averaged"] < math.inf
         last = self._empty(n, FLOAT64 if averages else self.dtype)
         mean = self._empty(n, FLOAT64) if averages else None
@@ -92,13 +92,6 @@ class Run:
             return None
         mistakes, losses = _add_logs([log for log, _ in results])
         return Outcome(last, mean, mistakes, losses, all(stopped for _, stopped in results))
-
-    def _problems(self) -> tuple[range, list[tuple[float, float]]]:
-        """Each problem's positive class, and the weights of its negative and positive rows."""
-        weights = self.class_weights
-        if len(weights) == 2:
-            return range(1, 2), [(weights[0], weights[1])]
-        return range(len(weights)), [(1.0, weight) for weight in weights]
 
     def _empty(self, n: int, dtype: np.dtype[np.floating]) -> Weights:
         # A sparse row then finds all classes' weights for a column side by side.

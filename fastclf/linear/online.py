@@ -1,15 +1,14 @@
 """`fit` and `partial_fit` of the models that learn by stochastic gradient descent."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from fastclf._core.arrays import Array
-from fastclf._core.classifier import Training, class_weights
+from fastclf._core.classifier import Training
 from fastclf._core.estimator import fitting
-from fastclf._core.matrix import Csr
 from fastclf._core.params import (
     BOOLEAN,
     CLASS_WEIGHT,
@@ -78,7 +77,7 @@ class OnlineClassifier(LinearClassifier):
             coef, intercept = self._weights()
             coef_init = coef if coef_init is None else coef_init
             intercept_init = intercept if intercept_init is None else intercept_init
-        data, by_class = self._weighted(X, y, sample_weight)
+        data, by_class = self._weighted(X, y, sample_weight, self.class_weight)
         self.t_ = 1.0
         self._averaging: Averaging | None = None
         start = self._initial(coef_init, intercept_init)
@@ -104,7 +103,7 @@ class OnlineClassifier(LinearClassifier):
         is_first = not hasattr(self, "coef_")
         classes = self._fixed_classes(classes, is_first)
         data, by_class = self._weighted(
-            X, y, sample_weight, classes=classes, known_columns=not is_first
+            X, y, sample_weight, self.class_weight, classes=classes, known_columns=not is_first
         )
         if is_first:
             self.t_, self._averaging = 1.0, None
@@ -136,22 +135,6 @@ class OnlineClassifier(LinearClassifier):
                 f"{self.classes_.tolist()}."
             )
         return given if is_first else self.classes_
-
-    def _weighted(
-        self, X: Any, y: Any, sample_weight: Any, **known: Any
-    ) -> tuple[Training, list[float]]:
-        """The data, and apart from it the class weights, which differ between the problems."""
-        data = self._training(X, y, sample_weight, **known)
-        labels = self.classes_.tolist()
-        if len(labels) < 2:
-            raise ValueError(f"Training needs two or more classes, but got 1 class: {labels}.")
-        by_class = [1.0] * len(labels)
-        if self.class_weight is not None:
-            by_class = class_weights(self.class_weight, self.classes_, data.y, None).tolist()
-        if not all(by_class):
-            kept = {label: float(w > 0) for label, w in zip(labels, by_class, strict=True)}
-            data = self._training(X, y, sample_weight, kept, **known)
-        return data, by_class
 
     def _initial(self, coef_init: Any, intercept_init: Any) -> Weights | None:
         if coef_init is None and intercept_init is None:
@@ -198,8 +181,6 @@ class OnlineClassifier(LinearClassifier):
             rows, held_out = hold_out(data.y, self.validation_fraction, seed)
         else:
             rows, held_out = np.arange(len(data.y), dtype=np.int32), np.empty(0, np.int32)
-        if isinstance(data.X, Csr):
-            data = replace(data, X=data.X.canonical())
         plan = self._plan(len(rows), max_iter, tol, seed)
         with Job(self.n_jobs, "epochs" if self.verbose else None, max_iter) as job:
             outcome = Run(plan, data, rows, held_out, by_class, start, dtype).descend(job)

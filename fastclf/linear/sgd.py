@@ -9,7 +9,7 @@ import numpy as np
 from fastclf._core.arrays import Array
 from fastclf._core.params import RANDOM_STATE, one_of, param, real
 from fastclf.exceptions import InvalidParameterError
-from fastclf.linear.base import PROBABILITIES
+from fastclf.linear.base import PROBABILITIES, log_softmax
 from fastclf.linear.descent import LOSSES, SCHEDULES
 from fastclf.linear.online import PENALTY, OnlineClassifier
 
@@ -74,10 +74,7 @@ class SGDClassifier(OnlineClassifier):
                 return np.log(self.predict_proba(X))
         scores = self._scores_by_class(X)
         logs = np.minimum(scores, 0) - np.log1p(np.exp(-np.abs(scores)))
-        if len(self.classes_) == 2:
-            return logs
-        logs -= logs.max(axis=1, keepdims=True)
-        return logs - np.log(np.exp(logs).sum(axis=1, keepdims=True))
+        return logs if len(self.classes_) == 2 else log_softmax(logs)
 
     def _scores_by_class(self, X: Any) -> Array:
         scores = self.decision_function(X)

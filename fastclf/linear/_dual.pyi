@@ -1,0 +1,13 @@
+from fastclf._core.arrays import Array
+from fastclf._core.threads import Job
+from fastclf.linear.convex import Problem
+
+def solve(
+    problem: Problem,
+    lengths: Array,
+    weights: Array,
+    multipliers: Array,
+    seed: int,
+    max_passes: float,
+    job: Job,
+) -> tuple[int, bool]: ...
