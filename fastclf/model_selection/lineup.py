@@ -57,6 +57,7 @@ def default_models(profile: Profile, random_state: Any) -> dict[str, Any]:
     seeded = {"random_state": random_state}
     metric = "cosine" if profile.is_sparse else "minkowski"
     models = {
+        "perceptron": fastclf.Perceptron(**seeded),
         "decision tree": fastclf.DecisionTreeClassifierCV(cv=3, **seeded),
         "nearest neighbours": fastclf.KNeighborsClassifier(metric=metric),
     }
