@@ -1,0 +1,247 @@
+"""Cuts sorted columns into bins, and finds each value's bin."""
+
+import numpy as np
+
+from libc.math cimport INFINITY, nextafterf
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memset
+
+from fastclf._core.matrix cimport Matrix, address, view
+from fastclf._core.simd cimport VECTOR_BYTES, count_bits, less, load, real, splat
+from fastclf.tree.values cimport halfway, stored
+
+cdef enum:
+    MISSING_BIN = 255
+    BLOCK_ROWS = 128
+    FAN = 16  # A search picks one of FAN groups, and then one of its FAN bins.
+    TABLE_SIZE = FAN + FAN * FAN
+    TAIL_BINS = 5  # Bins halve in weight this many times towards each end, where rare cases lie.
+
+
+def copy_columns(X, const int64_t[::1] rows, int64_t first, out):
+    """out[j] = X[rows, first + j]."""
+    cdef Matrix m = view(X)
+    cdef int64_t width = len(out)
+    cdef void* to = address(out)
+    with nogil:
+        if m.is_float32:
+            _copy(&m, &rows[0], rows.shape[0], first, width, <float*>to)
+        else:
+            _copy(&m, &rows[0], rows.shape[0], first, width, <double*>to)
+
+
+cdef void _copy(
+    const Matrix* X, const int64_t* rows, int64_t n, int64_t first, int64_t width, real* out
+) noexcept nogil:
+    cdef int64_t block, i, j
+    cdef const real* column
+    for block in range(0, n, 128):
+        for j in range(width):
+            column = <const real*>X.values + (first + j) * X.column_step
+            for i in range(block, min(block + 128, n)):
+                out[j * n + i] = column[rows[i] * X.row_step]
+
+
+def cut(values, weights, double zeros, int max_bins):
+    """Each bin's least and greatest value. `values` are sorted, and unlisted zeros weigh `zeros`."""
+    cdef int64_t n = len(values)
+    cdef bint is_float32 = values.itemsize == 4
+    distinct, ranges = np.empty((n + 2, 2)), np.empty((min(n + 1, max_bins), 2))
+    cdef const void* first = address(values)
+    cdef const double* each = <const double*>address(weights)
+    cdef Run* runs = <Run*>address(distinct)
+    cdef double* out = <double*>address(ranges)
+    with nogil:
+        if is_float32:
+            n = _find_runs(<const float*>first, each, n, zeros, runs)
+        else:
+            n = _find_runs(<const double*>first, each, n, zeros, runs)
+        n = _merge_runs(runs, n, max_bins, out)
+    return ranges[:n]
+
+
+cdef struct Run:
+    double value
+    double end  # the weight of all values up to this one
+
+
+cdef int64_t _find_runs(
+    const real* values, const double* weights, int64_t n, double zeros, Run* runs
+) noexcept nogil:
+    """Write the distinct values from runs[1] on, and return their number."""
+    cdef int64_t i, at = 0
+    cdef double value, last = -INFINITY, end = 0
+    runs[0] = Run(last, 0)
+    for i in range(n + 1):
+        value = values[i] if i < n else INFINITY
+        if zeros and not value < 0:
+            at, last, end, zeros = at + 1, 0, end + zeros, 0
+            runs[at] = Run(0, end)
+        if not value < INFINITY:
+            break
+        at += value != last
+        end += weights[i] if weights else 1
+        runs[at] = Run(value, end)
+        last = value
+    return at
+
+
+cdef int64_t _merge_runs(const Run* runs, int64_t n, int max_bins, double* ranges) noexcept nogil:
+    """Heavy values get a bin each, and the light ones share the other bins evenly."""
+    cdef double total = runs[n].end, light = total, heavy = INFINITY, weight, size, least
+    cdef int64_t i, start, _round, n_heavy = 0, n_bins = 0
+    cdef int64_t n_tail = TAIL_BINS if max_bins > 16 * TAIL_BINS else 0
+    for _round in range(2 if n > max_bins else 0):
+        heavy, light, n_heavy = light / max(max_bins - n_heavy, 1), total, 0
+        for i in range(n):
+            weight = runs[i + 1].end - runs[i].end
+            if weight >= heavy:
+                light, n_heavy = light - weight, n_heavy + 1
+        if not n_heavy:
+            break
+    i = 0
+    while i < n:
+        start = i
+        size = light / max(max_bins - n_bins - n_heavy - n_tail, 1)
+        if n_tail:
+            least = heavy / (1 << TAIL_BINS)
+            size = min(size, max(min(runs[i].end, (total - runs[i].end) / 2), least))
+        i += 1
+        if n_bins == max_bins - 1:
+            i = n
+        elif runs[i].end - runs[start].end >= heavy:
+            n_heavy -= 1
+        else:
+            while (
+                n - i >= max_bins - n_bins
+                and runs[i].end - runs[start].end < size
+                and runs[i + 1].end - runs[i].end < heavy
+            ):
+                i += 1
+            light -= runs[i].end - runs[start].end
+        ranges[2 * n_bins], ranges[2 * n_bins + 1] = runs[start + 1].value, runs[i].value
+        n_bins += 1
+    return n_bins
+
+
+def thresholds(const int64_t[::1] starts, const double[::1] lows, const double[::1] highs, ranked):
+    """By bin, the value that parts it from the next."""
+    result = np.full(lows.shape[0], np.inf)
+    cdef double[::1] out = result
+    cdef const uint8_t* is_ranked = <const uint8_t*>address(ranked)
+    cdef int64_t column, at
+    for column in range(starts.shape[0] - 1):
+        for at in range(starts[column], starts[column + 1] - 1):
+            out[at] = highs[at] if is_ranked[column] else halfway(highs[at], lows[at + 1])
+    return result
+
+
+cdef class Coder:
+    """Writes the bins of X[rows] to `codes`, which has a row per column."""
+
+    cdef object owners
+    cdef Matrix X
+    cdef const int64_t* rows
+    cdef int64_t n_rows
+    cdef uint8_t* codes
+    cdef const int64_t* starts
+    cdef const double* thresholds
+    cdef const int64_t* level_starts
+    cdef const uint8_t* level_bins
+    cdef void* tables  # dense only; by column, the last threshold of each group and then all
+    cdef readonly int64_t block_rows
+
+    def __init__(self, bins, X, rows, codes):
+        self.X, self.n_rows, self.block_rows = view(X), codes.shape[1], BLOCK_ROWS
+        tables = np.empty((0 if self.X.row_starts else self.X.n_columns, TABLE_SIZE), X.dtype)
+        self.owners = bins, X, rows, codes, tables
+        self.rows = <const int64_t*>address(rows)
+        self.codes = <uint8_t*>address(codes)
+        self.starts = <const int64_t*>address(bins.starts)
+        self.thresholds = <const double*>address(bins.thresholds)
+        self.level_starts = <const int64_t*>address(bins.level_starts)
+        self.level_bins = <const uint8_t*>address(bins.level_bins)
+        self.tables = address(tables)
+        cdef int64_t column
+        for column in range(len(tables)):
+            if self.X.is_float32:
+                _fill_table(self, column, <float*>self.tables + column * TABLE_SIZE)
+            else:
+                _fill_table(self, column, <double*>self.tables + column * TABLE_SIZE)
+
+    def code_blocks(self, int64_t first, int64_t last):
+        cdef int64_t block, start, stop
+        with nogil:
+            for block in range(first, last):
+                start, stop = block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, self.n_rows)
+                if self.X.row_starts:
+                    _code_sparse(self, start, stop)
+                elif self.X.is_float32:
+                    _code_dense(self, <const float*>self.tables, start, stop)
+                else:
+                    _code_dense(self, <const double*>self.tables, start, stop)
+
+
+cdef void _fill_table(Coder c, int64_t column, real* table) noexcept nogil:
+    cdef int64_t i, start = c.starts[column], n = c.starts[column + 1] - start
+    for i in range(FAN * FAN):
+        table[FAN + i] = <real>c.thresholds[start + i] if i < n else INFINITY
+        if i < n and table[FAN + i] > c.thresholds[start + i]:  # Rounding up would move a value.
+            table[FAN + i] = nextafterf(table[FAN + i], -INFINITY)
+    for i in range(FAN):
+        table[i] = table[FAN + i * FAN + FAN - 1]
+
+
+cdef inline int64_t _count_below(const real* fan, real value) noexcept nogil:
+    cdef int64_t i, n = 0, lanes = VECTOR_BYTES // sizeof(real)
+    for i in range(FAN // lanes):
+        n += count_bits(less(load(fan + i * lanes), splat(value)))
+    return n
+
+
+cdef void _code_dense(Coder c, const real* tables, int64_t start, int64_t stop) noexcept nogil:
+    cdef int64_t[BLOCK_ROWS] offsets
+    cdef int64_t i, column, at, n_levels
+    cdef const real* values
+    cdef const real* table
+    cdef const uint8_t* level_bins
+    cdef uint8_t* out
+    cdef real value
+    for i in range(start, stop):
+        offsets[i - start] = (c.rows[i] if c.rows else i) * c.X.row_step
+    for column in range(c.X.n_columns):
+        values = <const real*>c.X.values + column * c.X.column_step
+        table, out = tables + column * TABLE_SIZE, c.codes + column * c.n_rows + start
+        level_bins = c.level_bins + c.level_starts[column]
+        n_levels = c.level_starts[column + 1] - c.level_starts[column]
+        if n_levels:
+            for i in range(stop - start):
+                value = values[offsets[i]]
+                out[i] = level_bins[<int64_t>value] if 0 <= value < n_levels else MISSING_BIN
+        else:
+            for i in range(stop - start):
+                value = values[offsets[i]]
+                at = FAN * _count_below(table, value)
+                out[i] = (at + _count_below(table + FAN + at, value)) | -(value != value)
+
+
+cdef inline uint8_t _search(Coder c, int64_t column, double value) noexcept nogil:
+    cdef const double* thresholds = c.thresholds + c.starts[column]
+    cdef int64_t half, at = 0, n = c.starts[column + 1] - c.starts[column]
+    while n > 1:
+        half = n >> 1
+        at += half if thresholds[at + half - 1] < value else 0
+        n -= half
+    return at if value == value else MISSING_BIN
+
+
+cdef void _code_sparse(Coder c, int64_t start, int64_t stop) noexcept nogil:
+    cdef int64_t i, row, at
+    cdef int32_t column
+    for column in range(c.X.n_columns):
+        memset(c.codes + column * c.n_rows + start, _search(c, column, 0), stop - start)
+    for i in range(start, stop):
+        row = c.rows[i] if c.rows else i
+        for at in range(c.X.row_starts[row], c.X.row_starts[row + 1]):
+            column = c.X.columns[at]
+            c.codes[column * c.n_rows + i] = _search(c, column, stored(&c.X, at))

@@ -1,0 +1,151 @@
+"""Turns each value into one byte, for the histograms of forests and boosting."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastclf._core.arrays import Array
+from fastclf._core.dispatch import Kernel
+from fastclf._core.matrix import Csr, Matrix, take_rows
+from fastclf._core.threads import Job, for_rows
+from fastclf.tree.columns import Kinds, spans
+
+if TYPE_CHECKING:
+    from fastclf.ensemble import _binning
+else:
+    _binning = Kernel("fastclf.ensemble._binning")
+
+MAX_BINS = 255
+MISSING_BIN = 255
+PADDING = 64  # readable bytes after the last code
+_VALUE_WORK = 6
+
+
+@dataclass(eq=False)
+class Bins:
+    """Each column's bins, at starts[column]:starts[column + 1] of the arrays by bin.
+
+    Missing values are in none of them: their code is `MISSING_BIN`.
+    """
+
+    starts: Array  # int64
+    lows: Array  # float64, by bin: the least value seen in it
+    highs: Array  # float64, by bin: the greatest
+    thresholds: Array  # float64, by bin: x <= threshold up to this bin; infinity in the last
+    level_starts: Array  # int64, by column; only an unordered category has levels
+    level_bins: Array  # uint8, by level's code; MISSING_BIN if it was not seen
+
+    @property
+    def n_bins(self) -> Array:
+        return np.diff(self.starts).astype(np.int32)
+
+    def of_levels(self, column: int) -> Array:
+        """The bin of each of a category's codes. Later codes are missing values."""
+        return self.level_bins[self.level_starts[column] : self.level_starts[column + 1]]
+
+    def codes(self, X: Matrix, n_jobs: int | None, rows: Array | None = None) -> Array:
+        """The bins of X, or of X[rows], as uint8 of the shape (columns, rows)."""
+        n_rows, n_columns = X.shape[0] if rows is None else len(rows), X.shape[1]
+        codes = np.empty(n_rows * n_columns + PADDING, np.uint8)[:-PADDING].reshape(n_columns, -1)
+        rows = None if rows is None else np.ascontiguousarray(rows, np.int64)
+        coder = _binning.Coder(self, X.canonical() if isinstance(X, Csr) else X, rows, codes)
+        step = coder.block_rows
+        for_rows(coder.code_blocks, -(-n_rows // step), min(step, n_rows) * n_columns, n_jobs)
+        return codes
+
+
+def learn_bins(
+    X: Matrix,
+    kinds: Kinds,
+    job: Job,
+    max_bins: int = MAX_BINS,
+    weights: Array | None = None,
+    rows: Array | None = None,
+    max_rows: int | None = 200_000,
+) -> Bins:
+    """Bins of about equal weight for the finite or missing values of X, or of X[rows].
+
+    A value or level has a bin to itself if it is frequent or if there is room for all. The rarest
+    levels share the last bin. Numbers are cut on at most `max_rows` rows, the same for every fit.
+    `weights` has one entry per row of X.
+    """
+    all_rows = np.arange(X.shape[0]) if rows is None else np.ascontiguousarray(rows, np.int64)
+    sample = all_rows
+    if max_rows is not None and len(sample) > max_rows:
+        # One row from each stretch, at a random place so that no period of the data shows.
+        ends = np.arange(max_rows + 1) * len(sample) // max_rows
+        sample = sample[np.random.default_rng(0).integers(ends[:-1], ends[1:])]
+    sample_weights = None if weights is None else weights[sample] / weights.max()
+    cut = _cut_sparse if isinstance(X, Csr) else _cut_dense
+    ranges = cut(X, sample, sample_weights, max_bins, job)  # type: ignore[arg-type]
+
+    level_bins = [np.empty(0, np.uint8)] * X.shape[1]
+    for column in np.flatnonzero(kinds.n_levels).tolist():
+        assert not isinstance(X, Csr)
+        level_bins[column], ranges[column] = _bin_levels(
+            X[:, column][all_rows], None if weights is None else weights[all_rows], max_bins
+        )
+    starts = np.cumsum([0, *map(len, ranges)], dtype=np.int64)
+    lows, highs = np.concatenate(ranges).T.copy()
+    thresholds = _binning.thresholds(starts, lows, highs, kinds.is_ranked)
+    level_starts = np.cumsum([0, *map(len, level_bins)], dtype=np.int64)
+    return Bins(starts, lows, highs, thresholds, level_starts, np.concatenate(level_bins))
+
+
+def _cut_dense(
+    X: Array, sample: Array, weights: Array | None, max_bins: int, job: Job
+) -> list[Array]:
+    """For each column, its bins' least and greatest values."""
+
+    def cut(span: tuple[int, int]) -> list[Array]:
+        block = np.empty((span[1] - span[0], len(sample)), X.dtype)
+        _binning.copy_columns(X, sample, span[0], block)
+        if weights is not None:
+            return [_cut(values, weights, 0, max_bins) for values in block]
+        block.sort()
+        return [_binning.cut(values, None, 0, max_bins) for values in block]
+
+    # A task should use a good part of each cache line of X, but copy only a small part of X.
+    n_columns = X.shape[1]
+    width = min(16, max(X.size // (4 * job.n_threads), 2**18) // len(sample) or 1)
+    parts = job.map(
+        cut, spans(n_columns, -(-n_columns // width)), len(sample) * n_columns * _VALUE_WORK
+    )
+    return [ranges for part in parts for ranges in part]
+
+
+def _cut_sparse(
+    X: Csr, sample: Array, weights: Array | None, max_bins: int, job: Job
+) -> list[Array]:
+    by_column = take_rows(X, sample).canonical().to_scipy().tocsc()  # type: ignore[union-attr]
+    total = len(sample) if weights is None else weights.sum()
+
+    def cut(column: int) -> Array:
+        stored = slice(*by_column.indptr[column : column + 2])
+        values = by_column.data[stored]
+        if weights is None:
+            return _binning.cut(np.sort(values), None, total - len(values), max_bins)
+        own = weights[by_column.indices[stored]]
+        zeros = 0 if len(values) == len(sample) else max(total - own.sum(), 1e-300)
+        return _cut(values, own, zeros, max_bins)
+
+    return job.map(cut, range(X.shape[1]), by_column.nnz * _VALUE_WORK)
+
+
+def _cut(values: Array, weights: Array, zeros: float, max_bins: int) -> Array:
+    order = values.argsort()
+    return _binning.cut(values[order], weights[order], zeros, max_bins)
+
+
+def _bin_levels(values: Array, weights: Array | None, max_bins: int) -> tuple[Array, Array]:
+    """Each level's bin, and each bin's least and greatest level."""
+    totals = np.bincount((np.fmax(values, -1) + 1).astype(np.intp), weights)[1:]
+    seen = np.flatnonzero(totals)
+    n_alone = len(seen) if len(seen) <= max_bins else max_bins - 1
+    by_weight = seen[np.argsort(-totals[seen], kind="stable")]
+    alone, pooled = np.sort(by_weight[:n_alone]), by_weight[n_alone:]
+    bins = np.full(len(totals) or 1, MISSING_BIN, np.uint8)
+    bins[alone], bins[pooled] = np.arange(n_alone), n_alone
+    ranges = np.column_stack([alone, alone]).astype(np.float64)
+    return bins, np.vstack([ranges, [pooled.min(), pooled.max()]]) if len(pooled) else ranges
