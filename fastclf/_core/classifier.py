@@ -10,6 +10,7 @@ from fastclf._core.arrays import Array
 from fastclf._core.estimator import Estimator
 from fastclf._core.matrix import Matrix, take_rows
 from fastclf._core.params import real
+from fastclf._core.state import expect
 from fastclf._labels import as_labels, as_weights, codes_in, encode_labels
 from fastclf.exceptions import DataConversionWarning, warn
 
@@ -109,6 +110,11 @@ class Classifier(Estimator):
     def _require_finite(self, X: Matrix, rows: Array | None = None) -> None:
         """Raise, naming row and column, for infinity or for NaN that the model does not take."""
         self._schema.require_finite(X, self, rows)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        classes = self.classes_
+        expect(type(classes) is np.ndarray and classes.ndim == 1 and len(classes), "classes_")
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 
 from fastclf._core.arrays import Array
 from fastclf._core.matrix import Matrix
-from fastclf._core.params import Rule
+from fastclf._core.params import Rule, is_integer
 from fastclf._core.schema import Schema
+from fastclf._core.state import expect
 from fastclf.exceptions import InvalidParameterError, NotFittedError, compatible
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -112,6 +113,23 @@ class Estimator:
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: {} if key == "_cache" else value for key, value in vars(self).items()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = dict(state)
+        if "_cache" in state or "_schema" in state:
+            self._cache = {}
+            try:
+                self._check_state()
+            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+                raise ValueError(f"The stored {type(self).__name__} is damaged: {error}") from None
+
+    def _check_state(self) -> None:
+        """Raise unless the fitted state is safe to use. A subclass adds what its kernels read."""
+        if "_schema" in vars(self):
+            expect(type(self._schema) is Schema, "the schema")
+            self._schema.check()
+            expect(self.n_features_in_ == self._schema.n_columns, "n_features_in_")
+            expect(is_integer(self.n_features_in_), "n_features_in_")
 
     def __repr__(self) -> str:
         shown = (

@@ -7,6 +7,8 @@ import numpy as np
 
 from fastclf._core.arrays import Array
 from fastclf._core.dispatch import Kernel
+from fastclf._core.params import is_integer
+from fastclf._core.state import expect, expect_array, expect_indices
 from fastclf._core.threads import for_rows
 
 if TYPE_CHECKING:
@@ -40,6 +42,16 @@ class Csr(NamedTuple):
         # scipy would widen the columns to match 64-bit row starts.
         starts = self.row_starts.astype(np.int32 if len(self.values) <= MAX_LENGTH else np.int64)
         return csr_array((self.values, self.columns, starts), self.shape)
+
+    def check(self, name: str, n_columns: int) -> None:
+        """Raise unless a stored matrix is well formed."""
+        n_rows, n_stored = self.shape[0], len(self.values)
+        expect(all(map(is_integer, self.shape)) and self.shape == (n_rows, n_columns), name)
+        expect_array(self.values, name, (FLOAT32, FLOAT64), (None,))
+        expect_indices(self.columns, name, np.int32, n_stored, n_columns)
+        expect_indices(self.row_starts, name, np.int64, n_rows + 1, n_stored + 1)
+        expect(self.row_starts[0] == 0 and self.row_starts[-1] == n_stored, name)
+        expect((np.diff(self.row_starts) >= 0).all(), name)
 
     def canonical(self) -> "Csr":
         """The same matrix with each row's columns in order and without repeats."""

@@ -12,6 +12,7 @@ from fastclf._core.levels import EXACT_IN_FLOAT64, Levels, has_huge_integers
 from fastclf._core.matrix import (
     FLOAT32,
     FLOAT64,
+    MAX_LENGTH,
     Matrix,
     as_csr,
     as_dense,
@@ -20,6 +21,7 @@ from fastclf._core.matrix import (
     from_columns,
 )
 from fastclf._core.params import is_integer
+from fastclf._core.state import expect
 from fastclf._core.table import Table, as_array, as_table, column_label, is_named, number_types
 
 if TYPE_CHECKING:
@@ -96,6 +98,14 @@ class Schema:
                 f"{', '.join(map(repr, absent[:10]))}{more}."
             )
         return [table.column(position[name]) for name in ours]
+
+    def check(self) -> None:
+        """Raise unless the parts of a stored schema agree."""
+        expect(is_integer(self.n_columns) and 0 <= self.n_columns <= MAX_LENGTH, "the width")
+        expect(self.names is None or len(self.names) == self.n_columns, "the column names")
+        for column, levels in self.coded.items():
+            expect(is_integer(column) and 0 <= column < self.n_columns, "a coded column")
+            expect(type(levels) is Levels and levels.values.ndim == 1, "a column's levels")
 
     def name(self, column: int) -> str:
         return f"x{column}" if self.names is None else str(self.names[column])

@@ -16,6 +16,7 @@ FLOAT_TYPE = Rule(
         and v in (np.float32, np.float64, float, "float32", "float64")
     ),
 )
+_CONTAINER = one_of("default", "pandas", "polars")
 
 
 class Transformer(Estimator):
@@ -40,7 +41,7 @@ class Transformer(Estimator):
     def set_output(self, *, transform: str | None = None) -> Self:
         """Make `transform` return a "pandas" or "polars" frame, or its "default" container."""
         if transform is not None:
-            one_of("default", "pandas", "polars").check("transform", transform, "set_output")
+            _CONTAINER.check("transform", transform, "set_output")
             self._sklearn_output_config = {"transform": transform}
         return self
 
@@ -49,6 +50,7 @@ class Transformer(Estimator):
         config = self._sklearn_output_config
         if config is None or (library := config["transform"]) == "default":
             return out
+        _CONTAINER.check("transform", library, "set_output")  # it may come from a file
         if hasattr(out, "tocsr"):
             raise ValueError(
                 f"{type(self).__name__} has sparse output, which {library} cannot hold."
