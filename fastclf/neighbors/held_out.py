@@ -63,7 +63,7 @@ def _without_extremes(space: Space) -> Iterator[tuple[int, Space]]:
         holders, others = (first == X).argmax(axis=0), X.copy()
         others[holders, np.arange(X.shape[1])] = np.nan
         ends.append((holders, first, extreme.reduce(others)))
-    is_category = space.caps == 1  # a range of zero stays so without a row
+    is_category = np.asarray(space.caps) == 1  # a range of zero stays so without a row
     for row in {r for holders, a, b in ends for r in holders[(a != b) & ~is_category].tolist()}:
         lows, highs = (np.where(holders == row, b, a) for holders, a, b in ends)
         yield row, Space.gower(X, lows, highs, is_category)
