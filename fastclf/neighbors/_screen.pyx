@@ -15,49 +15,23 @@ Manhattan. Clipping splits each gap into a part within the bytes' range and a pa
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcmp, memcpy
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from fastclf._core.matrix cimport address
 from fastclf._core.panels cimport TILE_ROWS, TILE_SIZE, TILE_VECTORS, multiply, panel_width
 from fastclf._core.simd cimport (
     DOT_BYTES_MAX, LANES, VECTOR_BYTES, WIDE_LANES, absolute, add, as_real, bit_or, fma, less,
-    load, load_wide, lowest_bit, maximum, minimum, mul, prefetch, splat, store, sub,
+    load, load_wide, lowest_bit, maximum, mul, prefetch, splat, sub,
     to_float, total, vd, vf,
 )
 from fastclf._core.watch cimport stopped
 from fastclf.neighbors.batch cimport Batch, Query, close_batch, measure, open_batch, scratch
-from fastclf.neighbors.distance cimport COSINE, MANHATTAN, Row, Space, row_of, space_of
+from fastclf.neighbors.cells cimport Cell, Layout, Notes, layout_of, notes_of, pack_cell
+from fastclf.neighbors.distance cimport COSINE, MANHATTAN, Space, space_of
 from fastclf.neighbors.rounding cimport (
     LENGTH_PER_ERROR, Rounded, Scratch, centre_row, round_clipped, round_scaled, squared_length,
     to_bytes,
 )
-
-cdef enum:
-    COPY_SLOTS = 4096
-
-cdef struct Cell:
-    const int32_t* rows
-    int64_t n_rows
-    const double* centre
-    double per_unit
-    float* lows  # of the centred rows, padded like Scratch
-    float* highs
-    uint8_t* panels  # each is `depth` lines of bytes, then four lines of `Notes`
-
-# One value for each row of a panel.
-cdef struct Notes:
-    float* bias  # Euclidean: |x'|^2 - e^2. Manhattan: the excess
-    float* error
-    float* scale
-    int32_t* copies  # earlier rows known to be equal: with k of them, a row cannot be a neighbour
-
-cdef struct Layout:
-    bint is_manhattan
-    int64_t word  # bytes
-    int64_t depth  # words in a row
-    int64_t width  # rows in a panel
-    int64_t panel_bytes
 
 # A query within one cell.
 cdef struct Probe:
@@ -70,22 +44,10 @@ cdef struct Probe:
     Query* query
 
 
-cdef Layout _layout(const Space* space) noexcept nogil:
-    cdef int64_t word = 8 if space.kind == MANHATTAN else 4
-    cdef int64_t depth = (space.X.n_columns + word - 1) // word, width = panel_width(word)
-    return Layout(space.kind == MANHATTAN, word, depth, width, width * (depth * word + 16))
-
-
-cdef inline Notes _notes(const Layout* layout, const uint8_t* panel) noexcept nogil:
-    cdef int64_t width = layout.width
-    cdef float* first = <float*>(panel + layout.depth * layout.word * width)
-    return Notes(first, first + width, first + 2 * width, <int32_t*>(first + 3 * width))
-
-
 def panel_shape(space):
     """The rows and the bytes in a panel."""
     cdef Space view = space_of(space)
-    cdef Layout layout = _layout(&view)
+    cdef Layout layout = layout_of(&view)
     return layout.width, layout.panel_bytes
 
 
@@ -115,13 +77,13 @@ cdef class Cells:
         cdef Scratch s = _scratch(owner, view.X.n_columns)
         cdef uint8_t* line = <uint8_t*>scratch(owner, view.X.n_columns + 8)
         with nogil:
-            _pack(&view, &self.cells[cell], &s, line)
+            pack_cell(&view, &self.cells[cell], &s, line)
 
     def search(self, task, homes):
         """Answer a task whose queries belong to the cells `homes`."""
         cdef list owner = []
         cdef Batch batch = open_batch(task, owner)
-        cdef Layout layout = _layout(&batch.space)
+        cdef Layout layout = layout_of(&batch.space)
         cdef Scratch s = _scratch(owner, batch.space.X.n_columns)
         cdef int64_t turn, cell, q, count, line = layout.depth * layout.word
         cdef Probe* probes = <Probe*>scratch(owner, batch.n_queries * sizeof(Probe))
@@ -150,64 +112,6 @@ cdef Scratch _scratch(list owner, int64_t d) except *:
         <double*>scratch(owner, 8 * n), <float*>scratch(owner, 4 * n),
         <int32_t*>scratch(owner, 4 * n), d,
     )
-
-
-cdef void _pack(const Space* space, Cell* cell, Scratch* s, uint8_t* line) noexcept nogil:
-    cdef Layout layout = _layout(space)
-    cdef int64_t i, j, at, slot, d = s.n_columns, row_bytes = d * (4 if space.X.is_float32 else 8)
-    cdef int32_t top = DOT_BYTES_MAX // 2
-    cdef int32_t[COPY_SLOTS] last_row, last_copies
-    cdef uint32_t mixed
-    cdef uint8_t* panel
-    cdef Notes notes
-    cdef Rounded rounded
-    cdef Row row, other
-    cdef double error
-    cdef vf value
-    for j in range(d):
-        cell.lows[j], cell.highs[j] = INFINITY, -INFINITY
-    for slot in range(COPY_SLOTS):
-        last_row[slot] = -1
-    for i in range(cell.n_rows):
-        other = row_of(&space.X, cell.rows[min(i + 1 + 1024 // row_bytes, cell.n_rows - 1)], NULL)
-        for j in range(0, row_bytes, 64):
-            prefetch(<const char*>other.values + j)
-        row = row_of(&space.X, cell.rows[i], space.norms)
-        centre_row(&row, cell.centre, cell.per_unit, s)
-        rounded = round_clipped(s) if layout.is_manhattan else round_scaled(s, top)
-        to_bytes(s, 128 if layout.is_manhattan else top + 1, layout.depth * layout.word, line)
-        if rounded.error == INFINITY:
-            for j in range(d):
-                cell.lows[j], cell.highs[j] = -INFINITY, INFINITY
-        for j from 0 <= j < d by LANES:
-            value = load(<const float*>s.narrow + j)
-            store(cell.lows + j, minimum(value, load(<const float*>cell.lows + j)))
-            store(cell.highs + j, maximum(value, load(<const float*>cell.highs + j)))
-
-        panel, at = cell.panels + i // layout.width * layout.panel_bytes, i % layout.width
-        notes = _notes(&layout, panel)
-        if layout.is_manhattan:
-            for j in range(layout.depth):
-                memcpy(panel + 8 * (j * layout.width + at), line + 8 * j, 8)
-            notes.bias[at], notes.error[at] = rounded.excess, rounded.error
-        else:
-            for j in range(layout.depth):
-                memcpy(panel + 4 * (j * layout.width + at), line + 4 * j, 4)
-            error = max(rounded.error, sqrt(rounded.square) / LENGTH_PER_ERROR) * (1 + 1e-6)
-            notes.bias[at] = rounded.square * (1 - 1e-6) - error * error * (1 + 1e-6)
-            notes.error[at], notes.scale[at] = error, rounded.scale
-
-        mixed = 0
-        for j in range(layout.depth * layout.word // 4):
-            mixed += (<const uint32_t*>line)[j] * (<uint32_t>j * 0x9E3779B2U + 0x85EBCA6BU)
-        slot = <uint32_t>((mixed ^ mixed >> 15) * 0x9E3779B1U) >> 20
-        if 0 <= last_row[slot] < cell.rows[i]:
-            other = row_of(&space.X, last_row[slot], NULL)
-            if memcmp(row.values, other.values, row_bytes) == 0:
-                notes.copies[at] = last_copies[slot] + 1
-        last_row[slot], last_copies[slot] = cell.rows[i], notes.copies[at]
-    for at in range((cell.n_rows - 1) % layout.width + 1, layout.width):
-        notes.bias[at], notes.copies[at] = INFINITY, INT32_MAX
 
 
 cdef inline double _radius(const Space* space, const Cell* cell, const Query* query) noexcept nogil:
@@ -306,6 +210,27 @@ cdef inline uint64_t _passing(
     return ~out & (~0ULL >> 64 - TILE_VECTORS * LANES)
 
 
+cdef inline int64_t _next_row(
+    const Layout* layout, const Notes* notes, const Probe* probe, const void* sums, uint64_t mask
+) noexcept nogil:
+    """One of the passing rows: where measuring is dear, the likeliest, to rule out the others."""
+    cdef int64_t at, best = lowest_bit(mask)
+    if layout.depth * layout.word < 256 or not mask & (mask - 1):
+        return best
+    cdef double bound, least = INFINITY
+    while mask:
+        at = lowest_bit(mask)
+        mask &= mask - 1
+        if layout.is_manhattan:
+            bound = (<const int64_t*>sums)[at] + fabs(notes.bias[at] - probe.rounded.excess)
+        else:
+            bound = (<const int32_t*>sums)[at] - <double>probe.shift
+            bound = notes.bias[at] + bound * notes.scale[at] * probe.scale
+        if bound < least:
+            least, best = bound, at
+    return best
+
+
 cdef void _scan(
     Batch* batch, const Layout* layout, const Cell* cell, Probe* probes, const uint8_t* lines,
     int64_t n_probes,
@@ -321,7 +246,7 @@ cdef void _scan(
     for first from 0 <= first < cell.n_rows by width:
         if stopped(&batch.watch):
             return
-        notes, ahead, wanted = _notes(layout, panel), layout.panel_bytes, 0
+        notes, ahead, wanted = notes_of(layout, panel), layout.panel_bytes, 0
         for at from 0 <= at < width by LANES:
             wanted |= <uint64_t>less(
                 load(<const int32_t*>notes.copies + at), splat(<int32_t>probes.query.best.k)
@@ -334,19 +259,19 @@ cdef void _scan(
             if layout.is_manhattan:
                 multiply(
                     <const int64_t*>lines + q * depth, depth, 1, TILE_ROWS, <const int64_t*>panel,
-                    TILE_VECTORS * WIDE_LANES, depth, <int64_t*>sums, width, False,
+                    panel_width(8), depth, <int64_t*>sums, panel_width(8), False,
                 )
             else:
                 multiply(
                     <const int32_t*>lines + q * depth, depth, 1, TILE_ROWS, <const int32_t*>panel,
-                    TILE_VECTORS * LANES, depth, <int32_t*>sums, width, False,
+                    panel_width(4), depth, <int32_t*>sums, panel_width(4), False,
                 )
             for i in range(q, min(q + TILE_ROWS, n_probes)):
                 own = sums + (i - q) * TILE_VECTORS * VECTOR_BYTES
                 mask = wanted & _passing(layout, &notes, &probes[i], own)
                 while mask:
-                    at = lowest_bit(mask)
-                    mask &= mask - 1
+                    at = _next_row(layout, &notes, &probes[i], own, mask)
+                    mask ^= 1ULL << at
                     if measure(&batch.space, probes[i].query, cell.rows[first + at]):
                         _aim(&batch.space, cell, &probes[i])
                         if mask:

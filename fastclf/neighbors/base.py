@@ -9,7 +9,7 @@ from fastclf._core import params as p
 from fastclf._core.arrays import Array
 from fastclf._core.classifier import Classifier
 from fastclf._core.extras import require
-from fastclf._core.matrix import Csr, Matrix
+from fastclf._core.matrix import Csr, Matrix, as_csr, as_dense, check_shape
 from fastclf._core.threads import Job, for_rows
 from fastclf.neighbors.indexes import Index, build_index
 from fastclf.neighbors.search import nearest, search, without_own
@@ -120,6 +120,18 @@ class NeighborsBase(Classifier):
         self._fit_X = X = _copy(self._fit_X, self.n_jobs)
         if X.shape[0] >= _INDEXED_AT_FIT:
             self._index(Job(self.n_jobs))
+
+    def _check_state(self) -> None:
+        """Refuse stored rows that would lead a kernel outside their memory."""
+        X = self._fit_X
+        if isinstance(X, Csr):
+            self._fit_X = as_csr(X.to_scipy()).canonical()
+        else:
+            check_shape(X.shape)
+            self._fit_X = as_dense(X, True, self.n_jobs)
+        is_gower = self.effective_metric_ == "gower"
+        if X.shape != (len(self._y), self._schema.n_columns) or (is_gower and isinstance(X, Csr)):
+            raise ValueError("The stored rows do not match the model's labels, columns or metric.")
 
     def _is_category(self) -> Array:
         found = np.zeros(self.n_features_in_, bool)

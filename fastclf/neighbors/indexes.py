@@ -50,7 +50,8 @@ class KdTree(Index):
         super().__init__(space)
         n_rows, n_columns = space.X.shape
         self.query_work = min(self.query_work, 250 * 1.5 ** min(n_columns, 64))
-        self.partition = Partition.of(space, 2 * min(max(leaf_size, 8), n_rows), job)
+        per_leaf = min(max(leaf_size, 8), n_rows) * (2 if n_columns < 6 else 4)
+        self.partition = Partition.of(space, per_leaf, job)
         n_nodes = len(self.partition.nodes)
         self.leaves = np.zeros(n_rows * n_columns + 16, space.X.dtype)  # strips read past the end
         self.boxes = np.empty((n_nodes, 2, n_columns), space.X.dtype)
@@ -156,7 +157,9 @@ def build_index(space: Space, algorithm: str, leaf_size: int, job: Job) -> Index
     (n_rows, n_columns), metric = space.X.shape, space.metric.name
     can_screen = metric in ("euclidean", "manhattan", "cosine")
     if algorithm == "auto":
-        wants_tree = n_rows >= _tree_crossover(n_columns, can_screen)
+        # The tree copies the rows, which is not worth it for long ones that the screen can take.
+        is_long = can_screen and n_columns * space.X.itemsize > 48
+        wants_tree = not is_long and n_rows >= _tree_crossover(n_columns, can_screen)
     else:
         wants_tree = algorithm != "brute"
     if wants_tree and metric not in ("cosine", "gower"):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import neighbors
 
 from fastclf import KNeighborsClassifier
@@ -58,6 +59,17 @@ def test_voting_may_change_after_fit_but_the_metric_stays():
     assert_array_equal(model.predict_proba(queries), expected)
     with pytest.raises(ValueError, match="NaN"):
         model.predict(queries * np.nan)
+
+
+def test_damaged_state_is_refused():
+    model = KNeighborsClassifier().fit(sparse.csr_array(X), y)
+    model._check_state()
+    model._fit_X.columns[3] = 6
+    with pytest.raises(ValueError, match="malformed"):
+        model._check_state()
+    model._fit_X = X[:, :5]
+    with pytest.raises(ValueError, match="do not match"):
+        model._check_state()
 
 
 def test_metric_params_may_hold_the_power():

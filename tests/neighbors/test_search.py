@@ -103,6 +103,12 @@ def test_rounding_errors_that_line_up(isa, metric):
         assert_array_equal(found(X, queries, 3, metric=metric, algorithm="brute"), expected)
 
 
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("shape", ["normal", "outliers", "ties"])
+def test_long_rows(isa, shape, metric):
+    check_every_path(*case(shape, metric, 150, 301, "f4", 3), metric=metric)
+
+
 @pytest.mark.parametrize("p", [0.5, 1.5, 3, 7.5])
 @pytest.mark.parametrize("shape", ["normal", "ties", "mostly zero", "unequal scales"])
 def test_minkowski(isa, shape, p):
