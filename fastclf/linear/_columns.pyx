@@ -1,11 +1,32 @@
-"""What the convex solvers learn about X before they start."""
+"""What the solvers learn about X before they start."""
 
-from libc.stdint cimport int64_t
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t
 
 from fastclf._core.matrix cimport Matrix, address, view
 from fastclf._core.simd cimport real
 from fastclf.linear.products cimport row_add, row_dot
 from fastclf.linear.vectors cimport Row, stored_row
+
+
+def has_repeats(X):
+    """Whether a row of a CSR matrix stores a column twice."""
+    cdef Matrix m = view(X)
+    memory = np.zeros(m.n_columns, np.int32)
+    cdef int32_t* last_rows = <int32_t*>address(memory)
+    cdef int64_t i, at
+    cdef int n_descents, found = 0
+    with nogil:
+        for i in range(m.n_rows):
+            n_descents = 0
+            for at in range(m.row_starts[i] + 1, m.row_starts[i + 1]):
+                n_descents += m.columns[at] <= m.columns[at - 1]
+            if n_descents:
+                for at in range(m.row_starts[i], m.row_starts[i + 1]):
+                    found |= last_rows[m.columns[at]] == i + 1
+                    last_rows[m.columns[at]] = i + 1
+    return found != 0
 
 
 def add_moments(X, out, int64_t start, int64_t stop):

@@ -12,8 +12,9 @@ from fastclf._core.matrix import FLOAT32, FLOAT64, Csr, Matrix
 from fastclf._core.threads import for_rows
 
 if TYPE_CHECKING:
-    from fastclf.linear import _predict
+    from fastclf.linear import _columns, _predict
 else:
+    _columns = Kernel("fastclf.linear._columns")
     _predict = Kernel("fastclf.linear._predict")
 
 SCORES, CODES, PROBABILITIES, SOFTMAX = range(4)
@@ -102,7 +103,8 @@ class LinearClassifier(Classifier):
             raise ValueError(
                 f"Training needs two or more classes, but got 1 class: {self.classes_.tolist()}."
             )
-        if isinstance(data.X, Csr):
+        # Sorting every row would cost several epochs, and only repeats do harm.
+        if isinstance(data.X, Csr) and _columns.has_repeats(data.X):
             data.X = data.X.canonical()
         return data
 

@@ -157,7 +157,7 @@ def _minimise(
 
 def _chunk_count(work: float, n_weights: int) -> int:
     """A power of two, low enough that adding up the chunks costs little beside making them."""
-    most = min(_MAX_CHUNKS, work / (2 * SMALL_WORK), work / (8 * n_weights))
+    most = min(_MAX_CHUNKS, work / (2 * SMALL_WORK), work / (3 * n_weights))
     return 1 << int(max(most, 1)).bit_length() - 1
 
 

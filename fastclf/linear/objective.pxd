@@ -14,7 +14,7 @@ from fastclf._core.simd cimport (
     WIDE_LANES, absolute, add, count_bits, divide, fma, less, load, maximum, minimum, mul, splat,
     store, sub, total, vd, where_equal, where_less,
 )
-from fastclf.linear.products cimport row_add, row_dot, sparse_add, sparse_scores
+from fastclf.linear.products cimport prefetch_weights, row_add, row_dot, sparse_add, sparse_scores
 from fastclf.linear.vectors cimport prefetch_row, read_row, stored_row
 
 # In the order of LOSSES in convex.py.
@@ -176,6 +176,8 @@ cdef inline Totals _multinomial_block(
     if o.X.row_starts:
         memset(scores, 0, n * BLOCK_ROWS * sizeof(double))
         for r in range(count):
+            if r + 1 < count:
+                prefetch_weights(stored_row(&o.X, first + r + 1), w, n)
             sparse_scores(stored_row(&o.X, first + r), w, n, rows)
             for k in range(n):
                 scores[k * BLOCK_ROWS + r] = rows[k]
@@ -184,6 +186,8 @@ cdef inline Totals _multinomial_block(
             for k in range(n):
                 rows[k] = scores[k * BLOCK_ROWS + r]
                 gradient[d * n + k] += rows[k]
+            if r + 1 < count:
+                prefetch_weights(stored_row(&o.X, first + r + 1), gradient, n)
             sparse_add(gradient, rows, n, stored_row(&o.X, first + r))
         return totals
     for r in range(count):

@@ -5,9 +5,9 @@ from libc.stdint cimport int64_t
 
 from fastclf._core.simd cimport (
     WIDE_LANES, absolute, add, fma, largest, load, load_first, load_wide, maximum, real, splat,
-    store, store_first, total, vd,
+    store, total, vd,
 )
-from fastclf.linear.vectors cimport Row, value_at
+from fastclf.linear.vectors cimport Row, load_tail, prefetch_bytes, value_at
 
 cdef struct Magnitudes:
     double sum
@@ -16,8 +16,7 @@ cdef struct Magnitudes:
 
 cdef inline double dot(const real* x, const double* w, int64_t n) noexcept nogil:
     cdef vd even = splat(<double>0), odd = even
-    cdef double rest = 0
-    cdef int64_t i, j = 0
+    cdef int64_t j = 0
     while j + 2 * WIDE_LANES <= n:
         even = fma(load_wide(x + j), load(w + j), even)
         odd = fma(load_wide(x + j + WIDE_LANES), load(w + j + WIDE_LANES), odd)
@@ -25,9 +24,9 @@ cdef inline double dot(const real* x, const double* w, int64_t n) noexcept nogil
     if n & WIDE_LANES:
         even = fma(load_wide(x + j), load(w + j), even)
         j += WIDE_LANES
-    for i in range(n & (WIDE_LANES - 1)):
-        rest += x[j + i] * w[j + i]
-    return total(add(even, odd)) + rest
+    if j < n:
+        odd = fma(load_tail(x + j, n - j), load_first(w + j, n - j), odd)
+    return total(add(even, odd))
 
 
 cdef inline void add_scaled(double* out, double factor, const real* x, int64_t n) noexcept nogil:
@@ -86,14 +85,12 @@ cdef inline void sparse_scores(Row row, const double* w, int64_t n, double* out)
 
 cdef inline void sparse_add(double* out, const double* factors, int64_t n, Row row) noexcept nogil:
     """out += the outer product of a CSR row and n factors."""
-    cdef int64_t i, count, k = 0
-    cdef double* at
-    cdef vd x, part
-    while k < n:
-        count = min(n - k, <int64_t>WIDE_LANES)
-        part = load_first(factors + k, count)
-        for i in range(row.length):
-            x = splat(value_at(row.values, row.is_float32, i))
-            at = out + row.columns[i] * n + k
-            store_first(at, fma(x, part, load_first(at, count)), count)
-        k += WIDE_LANES
+    cdef int64_t i
+    for i in range(row.length):
+        add_scaled(out + row.columns[i] * n, value_at(row.values, row.is_float32, i), factors, n)
+
+
+cdef inline void prefetch_weights(Row row, const double* w, int64_t n) noexcept nogil:
+    cdef int64_t i
+    for i in range(row.length):
+        prefetch_bytes(w + row.columns[i] * n, n * sizeof(double))

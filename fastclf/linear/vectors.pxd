@@ -9,9 +9,11 @@ from libc.string cimport memset
 
 from fastclf._core.matrix cimport Matrix
 from fastclf._core.simd cimport (
+    LANES,
     WIDE_LANES,
     add,
     load,
+    load_first,
     load_wide,
     maximum,
     minimum,
@@ -74,14 +76,21 @@ cdef inline double value_at(const void* values, bint is_float32, int64_t i) noex
     return (<const float*>values)[i] if is_float32 else (<const double*>values)[i]
 
 
+cdef inline vd load_tail(const real* values, int64_t n) noexcept nogil:
+    """Up to WIDE_LANES values, and then zeros."""
+    cdef real[LANES] whole
+    store(&whole[0], load_first(values, n))
+    return load_wide(&whole[0])
+
+
 cdef inline void widen(const real* values, int64_t n, double* out) noexcept nogil:
+    """Only whole vectors are stored: loading one back from separate values would stall."""
     cdef int64_t j = 0
     while j + WIDE_LANES <= n:
         store(out + j, load_wide(values + j))
         j += WIDE_LANES
-    cdef int64_t rest
-    for rest in range(n & (WIDE_LANES - 1)):
-        out[j + rest] = values[j + rest]
+    if j < n:
+        store(out + j, load_tail(values + j, n - j))
 
 
 cdef inline void copy_weights(const Matrix* coef, double* out, Layout to) noexcept nogil:
