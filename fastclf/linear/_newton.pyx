@@ -65,6 +65,9 @@ cdef class Newton:
         cdef int64_t i, d = o.X.n_columns + 1
         cdef double spare_work = 8 * (self.pass_work + 20 * CHEAP_WORK)
         self.c.n_drawn = 8 * d + 1000 + <int64_t>(spare_work / (o.n_outputs * (d + 20.0)**2))
+        if self.allows_blocks and self.s.l1[0]:
+            self.s.max_pins = <int64_t>(4 * spare_work / (o.n_outputs * d * d))
+            self.s.max_pins = min(self.s.max_pins, o.n_outputs * d, <int64_t>MAX_PINS)
         self.c.damping = 0 if self.c.l2[0] else 1e-4
         for i in range(o.X.n_rows):
             self.total_weight += weight_of(o, i)
@@ -85,7 +88,6 @@ cdef class Newton:
         s.size, s.n_outputs = d * n, n
         s.w, s.gradient, s.descent = self._take(s.size), self._take(s.size), self._take(s.size)
         s.direction, s.is_free = self._take(s.size), self._take(s.size)
-        s.max_pins = min(s.size, <int64_t>MAX_PINS) if self.allows_blocks and s.l1[0] else 0
         s.pins, self.c.inverses = self._take((s.max_pins + 1) * s.size), self._take(d)
         s.last_w, s.last_gradient = self._take(s.size), self._take(s.size)
         for i in range(PAIRS):

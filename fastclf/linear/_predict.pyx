@@ -3,20 +3,25 @@
 from libc.math cimport INFINITY, exp, fabs
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memset
 
 from fastclf._core.matrix cimport Matrix, address, view
+from fastclf._core.simd cimport real
 from fastclf.linear.vectors cimport (
     LINE_BYTES,
     PARTS,
     Layout,
     Row,
+    add_parts,
     aligned,
     copy_weights,
     dense_dots,
     padded,
+    prefetch_bytes,
     prefetch_row,
     read_row,
     sparse_dots,
+    stored_row,
     value_at,
 )
 
@@ -26,6 +31,9 @@ cdef enum:
     CODES
     PROBABILITIES
     SOFTMAX
+
+cdef enum:
+    STRIP = 256  # rows of a column-major X that are scored together
 
 cdef struct Task:
     Matrix X
@@ -41,7 +49,10 @@ def predict(X, coef, intercept, int output, out, int64_t start, int64_t stop):
     cdef Task task = Task(view(X), view(coef), address(intercept), output, address(out), False)
     task.is_float32 = task.X.is_float32 and task.coef.is_float32
     cdef int64_t n = task.coef.n_rows, width = 0 if task.X.row_starts else padded(task.X.n_columns)
-    cdef void* memory = calloc((width + n * (width + PARTS + 2)) * sizeof(double) + LINE_BYTES, 1)
+    cdef int64_t size = width + n * (width + PARTS + 2)
+    if _is_by_column(&task.X):
+        size += (PARTS + n) * STRIP
+    cdef void* memory = calloc(size * sizeof(double) + LINE_BYTES, 1)
     cdef bint is_finite
     if not memory:
         raise MemoryError
@@ -49,6 +60,45 @@ def predict(X, coef, intercept, int output, out, int64_t start, int64_t stop):
         is_finite = _predict(&task, start, stop, width, aligned(memory))
     free(memory)
     return is_finite
+
+
+cdef inline bint _is_by_column(const Matrix* X) noexcept nogil:
+    return X.column_step > 1 and X.n_columns > 1
+
+
+cdef void _strip_dots(
+    const real* first, const Matrix* X, int64_t count, const double* weights, double* parts,
+    double* out,
+) noexcept nogil:
+    """One class's scores of `count` column-major rows, rounded as by `dense_dots`."""
+    cdef int64_t j, r, n_parts = min(X.n_columns, <int64_t>PARTS)
+    cdef const real* column
+    cdef double* part
+    cdef double weight
+    memset(parts, 0, n_parts * STRIP * sizeof(double))
+    for j in range(X.n_columns):
+        column, part, weight = first + j * X.column_step, parts + j % PARTS * STRIP, weights[j]
+        if j + 4 < X.n_columns:
+            prefetch_bytes(column + 4 * X.column_step, count * sizeof(real))
+        for r in range(count):
+            part[r] += weight * column[r]
+    for r in range(count):
+        out[r] = add_parts(parts + r, STRIP)
+
+
+cdef void _score_strip(
+    const Task* task, int64_t i, int64_t count, const double* weights, int64_t width,
+    double* parts, double* out,
+) noexcept nogil:
+    cdef const Matrix* X = &task.X
+    cdef int64_t _
+    for _ in range(task.coef.n_rows):
+        if X.is_float32:
+            _strip_dots(<const float*>X.values + i, X, count, weights, parts, out)
+        else:
+            _strip_dots(<const double*>X.values + i, X, count, weights, parts, out)
+        weights += width
+        out += STRIP
 
 
 cdef bint _predict(
@@ -59,6 +109,8 @@ cdef bint _predict(
     cdef double* scores = weights + n * width
     cdef double* intercept = scores + n * PARTS
     cdef int32_t* classes = <int32_t*>(intercept + n)
+    cdef double* parts = intercept + 2 * n
+    cdef double* strip = parts + PARTS * STRIP
     cdef Layout layout = Layout(n, task.coef.row_step, task.coef.column_step)
     cdef Row row
     for k in range(n):
@@ -67,15 +119,22 @@ cdef bint _predict(
     if width:
         copy_weights(&task.coef, weights, Layout(n, width, 1))
     for i in range(start, stop):
-        row = read_row(&task.X, i, buffer)
-        if width:
+        if _is_by_column(&task.X):
+            if (i - start) % STRIP == 0:
+                _score_strip(task, i, min(stop - i, <int64_t>STRIP), weights, width, parts, strip)
+            for k in range(n):
+                scores[k] = strip[k * STRIP + (i - start) % STRIP]
+        elif width:
             if i + ahead < stop:
                 prefetch_row(&task.X, i + ahead)
+            row = read_row(&task.X, i, buffer)
             dense_dots(&row, weights, classes, n, NULL, scores)
-        elif task.coef.is_float32:
-            sparse_dots(&row, <const float*>task.coef.values, layout, NULL, scores)
         else:
-            sparse_dots(&row, <const double*>task.coef.values, layout, NULL, scores)
+            row = stored_row(&task.X, i)
+            if task.coef.is_float32:
+                sparse_dots(&row, <const float*>task.coef.values, layout, NULL, scores)
+            else:
+                sparse_dots(&row, <const double*>task.coef.values, layout, NULL, scores)
         for k in range(n):
             scores[k] += intercept[k]
             # Labels follow the scores as the user sees them.

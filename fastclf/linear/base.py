@@ -42,8 +42,6 @@ def log_softmax(scores: Array) -> Array:
 class LinearClassifier(Classifier):
     """Scores are `X @ coef_.T + intercept_`: one per class, or a single one for two classes."""
 
-    _needs_row_major = True
-
     coef_: Any
     intercept_: Array
     n_jobs: int | None
@@ -98,7 +96,10 @@ class LinearClassifier(Classifier):
     def _checked(
         self, X: Any, y: Any, sample_weight: Any, class_weight: Any = None, **known: Any
     ) -> Training:
+        # Only training needs rows; prediction reads either order. `self` is `fitting`'s copy.
+        vars(self)["_needs_row_major"] = True
         data = self._training(X, y, sample_weight, class_weight, **known)
+        del vars(self)["_needs_row_major"]
         if len(self.classes_) < 2:
             raise ValueError(
                 f"Training needs two or more classes, but got 1 class: {self.classes_.tolist()}."

@@ -83,7 +83,9 @@ class ConvexClassifier(LinearClassifier):
             def solve(problem: Problem) -> tuple[Array, int, bool]:
                 return _minimise(problem, columns, start, lengths, seed, job)
 
-            work = 20 * len(problems) * columns.pass_work
+            # Small problems are judged by a quick solve, to stay on this thread; large ones by a
+            # slow one, to stay interruptible.
+            work = len(problems) * columns.pass_work * (20 if columns.pass_work < 5e4 else 400)
             weights, counts, converged = zip(*job.map(solve, problems, work), strict=True)
         joined = weights[0] if len(weights) == 1 else np.hstack(weights)
         if not np.abs(joined).max() < np.finfo(dtype).max:

@@ -18,7 +18,7 @@ def with_weights(coef, intercept, model=None):
     return model
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("n", "n_columns"), [(1, 1), (1, 37), (3, 8), (7, 300), (18, 5)])
 def test_scores_equal_numpy_in_any_batch(isa, form, dtype, n, n_columns):
