@@ -16,8 +16,8 @@ from fastclf.tree.buds cimport (
 from fastclf.tree.criteria cimport TABLE_WIDTH, Class, Criterion
 from fastclf.tree.draws cimport draw_columns
 from fastclf.tree.partition cimport divide_rows, divide_segments
+from fastclf.tree.scan cimport precedes
 from fastclf.tree.splits cimport search, settle
-from fastclf.tree.thresholds cimport precedes
 from fastclf.tree.values cimport Segment
 
 

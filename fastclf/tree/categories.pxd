@@ -5,11 +5,11 @@ from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free, malloc
 
 from fastclf.tree.buds cimport Bud, Growth, Node, Scratch, Split
+from fastclf.tree.scan cimport (
+    Scan, count, count_present, end_of_run, fills_a_leaf, new_scan, precedes, restart,
+)
 from fastclf.tree.subsets cimport (
     POOL, Group, Groups, Parent, Parting, absorb, part_groups, rare_rows, settle_groups,
-)
-from fastclf.tree.thresholds cimport (
-    Scan, count, count_present, end_of_run, fills_a_leaf, new_scan, precedes, restart,
 )
 
 

@@ -11,8 +11,8 @@ from fastclf._core.simd cimport (
 from fastclf._core.watch cimport stopped
 from fastclf.tree.buds cimport Bud, Growth, Node, Scratch, free_bud, new_bud, open_bud, varying
 from fastclf.tree.criteria cimport Class
+from fastclf.tree.scan cimport count_present, end_of_run
 from fastclf.tree.splits cimport count_negative
-from fastclf.tree.thresholds cimport count_present, end_of_run
 from fastclf.tree.values cimport Segment, lower_bound
 
 

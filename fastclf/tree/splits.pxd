@@ -11,8 +11,9 @@ from fastclf.tree.categories cimport search_levels
 from fastclf.tree.criteria cimport rounded
 from fastclf.tree.draws cimport draw_standby
 from fastclf.tree.resort cimport resort_dense
+from fastclf.tree.scan cimport count_present
 from fastclf.tree.subsets cimport information
-from fastclf.tree.thresholds cimport count_present, search_thresholds
+from fastclf.tree.thresholds cimport search_thresholds
 from fastclf.tree.values cimport Segment, halfway, lower_bound, value_at
 
 

@@ -6,66 +6,20 @@
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from fastclf._core.simd cimport (
-    LANES, WIDE_LANES, add, count_bits, equal, less, less_equal, load, lowest_bit, shift_right,
-    splat, store, sub, total, vi,
-)
+from fastclf._core.simd cimport WIDE_LANES, add, less_equal, load, lowest_bit, splat, store
 from fastclf.tree.buds cimport Bud, Growth, Scratch, Split
-from fastclf.tree.criteria cimport TABLE_WIDTH, Sets, rounded, split_loss
-from fastclf.tree.values cimport MISSING_KEY, Segment, lower_bound
+from fastclf.tree.criteria cimport TABLE_WIDTH, Class, Sets, split_loss
+from fastclf.tree.scan cimport (
+    Scan, count, count_present, end_of_run, fills_a_leaf, first_lanes, new_scan, offer, reach,
+    restart,
+)
+from fastclf.tree.values cimport lower_bound
 
 cdef enum:
     MAX_STEPS = 64  # Ties can double the blocks, which must fit TABLE_WIDTH.
     MIN_STEPS = 7
-
-cdef struct Scan:
-    const Growth* g
-    const Bud* bud
-    Split* best
-    int32_t segment
-    const int32_t* ids
-    const int32_t* keys
-    const int32_t* slots
-    const int64_t* units
-    int64_t* running  # the weight of each class so far
-    int64_t zeros_left  # rows that go left without being in the list before the cut
-    int64_t missing_left
-
-
-cdef inline bint precedes(const Split* a, const Split* b) noexcept nogil:
-    """The order of preference. It is total, so the order of the search does not matter."""
-    if a.score != b.score:
-        return a.score < b.score
-    if a.segment != b.segment:
-        return a.segment < b.segment
-    if a.missing_left != b.missing_left:
-        return b.missing_left
-    return a.position < b.position
-
-
-cdef inline bint fills_a_leaf(
-    const Growth* g, const Bud* bud, int64_t n_rows, double weight
-) noexcept nogil:
-    return n_rows >= g.limits.min_rows_leaf and weight >= bud.min_weight_leaf
-
-
-cdef inline int64_t count_present(const Segment* segment) noexcept nogil:
-    """The number of entries that are not missing."""
-    cdef const int32_t* keys = segment.ids + segment.key_offset
-    if keys[segment.length - 1] != MISSING_KEY:
-        return segment.length
-    return lower_bound(keys, 0, segment.length, MISSING_KEY)
-
-
-cdef inline Scan new_scan(
-    const Growth* g, const Bud* bud, int32_t at, Scratch* scratch, Split* best
-) noexcept nogil:
-    cdef const Segment* segment = bud.segments + at
-    cdef const int64_t* units = g.units + bud.start if g.units else NULL
-    return Scan(
-        g, bud, best, at, segment.ids, segment.ids + segment.key_offset, g.slots + bud.start,
-        units, scratch.running, 0, 0,
-    )
+    SWEEP_CLASSES = 6
+    SWEEP_ROWS = 16  # per class
 
 
 cdef inline void search_thresholds(
@@ -92,6 +46,11 @@ cdef inline void _search_range(
     cdef int32_t[TABLE_WIDTH] cuts
     cdef double* table = scratch.tables
     cdef double below
+    if _sweeps(s, stop - start):
+        _sweep_range(s, scratch.missing, start, stop, n_zeros, 0)
+        if n_missing:
+            _sweep_range(s, scratch.missing, start, stop, n_zeros, n_missing)
+        return
     restart(s)
     cdef int64_t k, n_cuts = _tabulate(s, start, stop, table, cuts)
     if n_zeros:
@@ -146,58 +105,6 @@ cdef inline int64_t _step(const Scan* s, int64_t n) noexcept nogil:
     return max(step, (n - 1) // MAX_STEPS + 1)
 
 
-cdef inline int64_t end_of_run(const int32_t* keys, int64_t at, int64_t stop) noexcept nogil:
-    cdef vi key = splat(keys[at])
-    cdef int n_equal = LANES
-    while n_equal == LANES and at < stop:
-        n_equal = lowest_bit(~equal(load(keys + at), key))
-        at += n_equal
-    return min(at, stop)
-
-
-cdef inline void restart(Scan* s) noexcept nogil:
-    cdef int64_t k
-    for k in range(s.bud.n_classes):
-        s.running[k] = 0
-
-
-cdef inline void count(const Scan* s, int64_t start, int64_t stop) noexcept nogil:
-    """Add the entries from start to stop to the running class weights."""
-    cdef int64_t i, k, below, before = 0, n = stop - start, last = s.bud.n_classes - 1
-    if last < n and last < LANES and s.bud.is_even:
-        for k in range(last):
-            below = _count_below(s.ids + start, n, s.bud.classes[k].end)
-            s.running[k] += (below - before) * s.bud.classes[k].unit
-            before = below
-        s.running[last] += (n - before) * s.bud.classes[last].unit
-    elif s.units:
-        for i in range(start, stop):
-            s.running[s.slots[s.ids[i]]] += s.units[s.ids[i]]
-    else:
-        for i in range(start, stop):
-            s.running[s.slots[s.ids[i]]] += 1
-
-
-cdef inline int64_t _count_below(const int32_t* ids, int64_t n, int32_t end) noexcept nogil:
-    cdef vi ends = splat(end), signs = splat(<int32_t>0)
-    cdef int64_t i = 0, below = 0
-    if n > LANES:
-        while i + LANES < n:
-            signs = add(signs, shift_right(sub(load(ids + i), ends), 31))
-            i += LANES
-        below = total(signs)
-    return below + count_bits(less(load(ids + i), ends) & _first(n - i))
-
-
-cdef inline uint32_t _first(int64_t n) noexcept nogil:
-    return (1u << min(n, LANES)) - 1
-
-
-cdef inline double _reach(const Scan* s) noexcept nogil:
-    """Losses above this cannot round to the best score."""
-    return s.best.score * (1 + 2.0 ** -39)
-
-
 cdef inline void _judge(Scan* s, double* table, const int32_t* cuts, int64_t n_cuts) noexcept nogil:
     """Offer the cuts of a table, then open the blocks that may hold a better one."""
     cdef double[TABLE_WIDTH + 1] left, right
@@ -209,17 +116,17 @@ cdef inline void _judge(Scan* s, double* table, const int32_t* cuts, int64_t n_c
         after = split_loss(&s.g.criterion, Sets(table + first, bud.classes, bud.n_classes, True))
         store(&left[first], before)
         store(&right[first], after)
-        hopeful = less_equal(add(before, after), splat(_reach(s))) & _first(n_cuts - first)
+        hopeful = less_equal(add(before, after), splat(reach(s))) & first_lanes(n_cuts - first)
         while hopeful:
             i = first + lowest_bit(hopeful)
             hopeful &= hopeful - 1
-            if left[i] + right[i] <= _reach(s):
-                _offer(s, table + i, cuts[i], left[i] + right[i])
+            if left[i] + right[i] <= reach(s):
+                offer(s, table + i, cuts[i], left[i] + right[i])
         first += WIDE_LANES
     if cuts[n_cuts - 1] - cuts[0] < n_cuts:
         return
     for i in range(n_cuts - 1):
-        if left[i] + right[i + 1] <= _reach(s) and s.keys[cuts[i]] != s.keys[cuts[i + 1] - 1]:
+        if left[i] + right[i + 1] <= reach(s) and s.keys[cuts[i]] != s.keys[cuts[i + 1] - 1]:
             _open_block(s, table, i, cuts[i], cuts[i + 1])
 
 
@@ -236,18 +143,65 @@ cdef inline void _open_block(
     if fills_a_leaf(s.g, s.bud, stop + also_left, most_left) and fills_a_leaf(
         s.g, s.bud, s.bud.n_rows - start - also_left, most_right
     ):
-        table += s.bud.n_classes * TABLE_WIDTH
-        _judge(s, table, cuts, _tabulate(s, start, stop, table, cuts))
+        if _sweeps(s, stop - start):
+            _sweep(s, start, stop)
+        else:
+            table += s.bud.n_classes * TABLE_WIDTH
+            _judge(s, table, cuts, _tabulate(s, start, stop, table, cuts))
 
 
-cdef inline void _offer(Scan* s, const double* weights, int64_t cut, double loss) noexcept nogil:
-    cdef int64_t k, position = cut + s.zeros_left, n_left = position + s.missing_left
-    cdef Split split = Split(rounded(loss), loss, s.segment, position, s.missing_left > 0, 0, 0)
-    if not (position and precedes(&split, s.best)):
-        return
+cdef inline bint _sweeps(const Scan* s, int64_t n) noexcept nogil:
+    """Whether `_sweep` applies, and is quicker for n entries than a table of every class."""
+    return (
+        s.bud.n_classes >= SWEEP_CLASSES
+        and n <= SWEEP_ROWS * s.bud.n_classes
+        and not (s.units or s.g.criterion.is_entropy or s.g.criterion.counts_errors)
+        and s.bud.n_rows < 1 << 26
+    )
+
+
+cdef inline void _sweep_range(
+    Scan* s, const double* missing, int64_t start, int64_t stop, int64_t n_zeros, int64_t n_missing
+) noexcept nogil:
+    cdef int64_t k
+    restart(s)
+    if n_zeros:
+        count(s, start, stop)
+        for k in range(s.bud.n_classes):
+            s.running[k] = <int64_t>(s.bud.classes[k].weight - missing[k]) - s.running[k]
+    for k in range(s.bud.n_classes if n_missing else 0):
+        s.running[k] += <int64_t>missing[k]
+    s.zeros_left, s.missing_left = n_zeros, n_missing
+    _sweep(s, start, stop)
+
+
+cdef inline void _sweep(Scan* s, int64_t start, int64_t stop) noexcept nogil:
+    """Offer every cut, at a cost that does not grow with the classes.
+
+    Unweighted Gini follows from each side's number of ordered pairs of rows that differ in class.
+    Those numbers are exact, so the losses have the same bits as those of `split_loss`.
+    """
+    cdef Scan scan = s[0]
+    cdef const Class* classes = s.bud.classes
+    cdef int64_t i, k, same_left, same_right
+    cdef int64_t n_left = start + s.zeros_left + s.missing_left, n_right = s.bud.n_rows - n_left
+    cdef int64_t left = n_left * n_left, right = n_right * n_right
+    cdef double loss, limit = reach(s)
     for k in range(s.bud.n_classes):
-        split.left_weight += weights[k * TABLE_WIDTH]
-    if fills_a_leaf(s.g, s.bud, n_left, split.left_weight) and fills_a_leaf(
-        s.g, s.bud, s.bud.n_rows - n_left, s.bud.weight - split.left_weight
-    ):
-        s.best[0] = split
+        same_left = scan.running[k]
+        same_right = <int64_t>classes[k].weight - same_left
+        left -= same_left * same_left
+        right -= same_right * same_right
+    for i in range(start, stop + 1):
+        loss = <double>left / max(n_left, 1) + <double>right / max(n_right, 1)
+        if loss <= limit and (i == start or i == stop or scan.keys[i] != scan.keys[i - 1]):
+            offer(s, NULL, i, loss)
+            limit = reach(s)
+        if i < stop:
+            k = scan.slots[scan.ids[i]]
+            same_left = scan.running[k]
+            scan.running[k] = same_left + 1
+            left += 2 * (n_left - same_left)
+            right -= 2 * (n_right - <int64_t>classes[k].weight + same_left)
+            n_left += 1
+            n_right -= 1

@@ -94,6 +94,13 @@ def test_columns_are_drawn_evenly_and_a_constant_one_does_not_end_the_tree():
     assert counts.min() > 75
 
 
+@pytest.mark.parametrize("n_classes", [12, 150])
+@pytest.mark.parametrize("params", [{}, {"min_samples_leaf": 4}])
+def test_the_sweep_for_many_classes_agrees_with_the_tables_for_weights(isa, n_classes, params):
+    X, y = awkward_data(n_classes, 4000, n_classes)
+    assert_same_tree(Tree(**params).fit(X, y), Tree(**params).fit(X, y, np.ones(4000)))
+
+
 def test_class_weights_are_row_weights():
     X, y = awkward_data(2)
     model = Tree(class_weight={0: 0.3, 2: 7}).fit(X, y)
