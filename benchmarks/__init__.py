@@ -1,0 +1,1 @@
+"""Times fastclf beside its peers. See README.md."""
