@@ -34,6 +34,7 @@ _MODULES = (
     "neighbors",
     "pipeline",
     "preprocessing",
+    "text",
     "tree",
 )
 __all__ = list(_HOMES)

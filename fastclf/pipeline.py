@@ -186,6 +186,10 @@ class Pipeline(Estimator):
             return type(self)(self.steps[key], verbose=self.verbose)
         return self.named_steps[key] if isinstance(key, str) else self.steps[key][1]
 
+    def _last_step_and_input(self, X: Any) -> tuple[Any, Any]:
+        """For callers that ask the model for several outputs, and want to transform only once."""
+        return self.steps[-1][1], self._prepare(X)
+
     def _prepare(self, X: Any) -> Any:
         for _, step in self.steps[:-1]:
             if not _is_skipped(step):

@@ -143,19 +143,20 @@ class Schema:
                 f"{self.n_columns} features as input."
             )
 
-    def _positions_of(self, declared: Sequence[Any]) -> list[int]:
-        """The columns that `categorical_features` lists by name, by position or as a mask."""
+    def _positions_of(
+        self, declared: Sequence[Any], name: str = "categorical_features"
+    ) -> list[int]:
+        """The columns that the parameter `name` lists by name, by position or as a mask."""
         if len(declared) and all(isinstance(entry, (bool, np.bool_)) for entry in declared):
             if len(declared) != self.n_columns:
                 raise ValueError(
-                    f"categorical_features is a mask of {len(declared)} columns, "
-                    f"but X has {self.n_columns}."
+                    f"{name} is a mask of {len(declared)} columns, but X has {self.n_columns}."
                 )
             return np.flatnonzero(declared).tolist()
-        names = {name: j for j, name in enumerate(self.names or ())}
+        names = {column: j for j, column in enumerate(self.names or ())}
         for entry in declared:
             if not (0 <= entry < self.n_columns if is_integer(entry) else entry in names):
-                raise ValueError(f"categorical_features lists {entry!r}, which is no column of X.")
+                raise ValueError(f"{name} lists {entry!r}, which is no column of X.")
         return [int(entry) if is_integer(entry) else names[entry] for entry in declared]
 
 

@@ -1,6 +1,6 @@
 """Turns a table of any columns into scaled numbers."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,13 +9,14 @@ import numpy as np
 from fastclf._core.arrays import Array
 from fastclf._core.column import Column, objects
 from fastclf._core.dispatch import Kernel
-from fastclf._core.estimator import fitting
+from fastclf._core.estimator import clone, fitting, is_estimator
 from fastclf._core.matrix import from_columns
 from fastclf._core.params import (
     BOOLEAN,
     CATEGORICAL_FEATURES,
     N_JOBS,
     NONE,
+    Rule,
     integer,
     one_of,
     param,
@@ -27,9 +28,11 @@ from fastclf._core.threads import for_rows
 from fastclf._core.transformer import FLOAT_TYPE, Transformer
 from fastclf._labels import as_weights
 from fastclf.exceptions import InvalidParameterError
+from fastclf.preprocessing import free_text
 from fastclf.preprocessing.kinds import Reading
 from fastclf.preprocessing.moments import Moments
 from fastclf.preprocessing.one_hot import OneHot
+from fastclf.preprocessing.one_row import RowReader, as_row
 from fastclf.preprocessing.spellings import ORDERS
 
 if TYPE_CHECKING:
@@ -43,7 +46,8 @@ class TableEncoder(Transformer):
     """Fills in, scales and one-hot encodes a table, for the models that need numbers.
 
     Numbers, ordered categories, dates and durations (also as text) give one column each, with the
-    mean for a missing value. The output has those first, then indicators, then categories.
+    mean for a missing value. The output has those first, then indicators, categories and free
+    text. It is dense, unless there is free text.
 
     - `scale`: bring those columns to mean 0 and deviation 1.
     - `add_indicator`: add a column that marks the gaps of each one that has some at fit.
@@ -51,6 +55,8 @@ class TableEncoder(Transformer):
     - `min_frequency`: levels with fewer rows than this share that column too.
     - `categorical_features`: columns that are categories whatever they look like, as names,
       positions or a mask.
+    - `text_features`: the columns of free text, likewise. "auto" goes by their values.
+    - `text_vectorizer`: copied for each of those. By default, TF-IDF of words.
     - `date_order`: "dmy", "mdy" or "ymd", for dates such as 03/04/2021. By default the column's
       values decide, and it is an error if they cannot.
     - `dtype`: of the output. `n_jobs`: threads, by default all.
@@ -68,6 +74,8 @@ class TableEncoder(Transformer):
     max_categories: int | None = param(50, NONE | integer(2))
     min_frequency: int = param(1, integer(1))
     categorical_features: Any = param(None, CATEGORICAL_FEATURES)
+    text_features: Any = param("auto", one_of("auto") | CATEGORICAL_FEATURES)
+    text_vectorizer: Any = param(None, NONE | Rule("a vectorizer", is_estimator))
     date_order: str | None = param(None, NONE | one_of(*ORDERS))
     dtype: Any = param(np.float32, FLOAT_TYPE)
     n_jobs: int | None = param(None, N_JOBS)
@@ -90,7 +98,7 @@ class TableEncoder(Transformer):
         """Add a batch of rows to the statistics. The first batch decides each column's kind.
 
         The output keeps its width: every number gets an indicator, and every categorical column
-        `max_categories` columns, which levels take as they appear.
+        `max_categories` columns, which levels take as they appear. Free text is hashed.
         """
         X, weights = _present_rows(X, sample_weight)
         if not hasattr(self, "_schema"):
@@ -102,12 +110,16 @@ class TableEncoder(Transformer):
             j: one_hot.extended(columns[j], weights, self.min_frequency)
             for j, one_hot in self._one_hots.items()
         }
+        self._texts: dict[int, Any] = {
+            j: free_text.fitted(vectorizer, columns[j], True)
+            for j, vectorizer in self._texts.items()
+        }
         return self
 
     def transform(self, X: Any) -> Any:
         """X as numbers. Columns are matched by name and levels by value."""
-        if type(X) is dict and (row := self._one_row(X)) is not None:
-            return self._output(row, X)
+        if (row := as_row(X)) and (out := self._one_row(row)) is not None:
+            return self._output(out, X)
         return self._output(self._write(*self._read(X)), X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -116,6 +128,8 @@ class TableEncoder(Transformer):
         out = [names[j] for j in self._numeric]
         out += [f"{out[k]}_(missing)" for k in self._flagged]
         out += [name for j, one_hot in self._one_hots.items() for name in one_hot.names(names[j])]
+        for j, vectorizer in self._texts.items():
+            out += [f"{names[j]}_{term}" for term in vectorizer.get_feature_names_out()]
         return objects(out)
 
     @property
@@ -128,7 +142,7 @@ class TableEncoder(Transformer):
         self, X: Any, weights: Array | None, is_stream: bool = False
     ) -> tuple[Array, list[Column]]:
         columns: list[Column] = []
-        if self.categorical_features is None and _is_matrix(X):
+        if self.categorical_features is None and not self._lists("text_features") and _is_matrix(X):
             numbers: Any = self._learn_columns(X)
             self._readings = [Reading("number")] * self.n_features_in_
             self._numeric = list(range(self.n_features_in_))
@@ -136,10 +150,7 @@ class TableEncoder(Transformer):
             table = as_table(X)
             self._schema, self.n_features_in_ = Schema(table.shape[1], table.names), table.shape[1]
             columns = self._schema.select(table, self)
-            if not isinstance(self.categorical_features, str | None):
-                for j in self._schema._positions_of(self.categorical_features):
-                    columns[j] = replace(columns[j], is_category=True, is_ordered=False)
-            self._readings = [Reading.learn(column, self.date_order, False) for column in columns]
+            self._readings = self._learn_kinds(columns)
             self._numeric = [j for j, reading in enumerate(self._readings) if reading.is_numeric]
             numbers = self._numbers(columns)
         self._set_moments(self._measure(numbers, weights))
@@ -151,7 +162,33 @@ class TableEncoder(Transformer):
             for j, reading in enumerate(self._readings)
             if reading.kind == "category"
         }
+        self._texts = {
+            j: free_text.fitted(self._vectorizer(columns[j], is_stream), columns[j], is_stream)
+            for j, reading in enumerate(self._readings)
+            if reading.kind == "text"
+        }
         return numbers, columns
+
+    def _learn_kinds(self, columns: list[Column]) -> list[Reading]:
+        declared = {
+            j: Reading(kind)
+            for kind, name in (("category", "categorical_features"), ("text", "text_features"))
+            if self._lists(name)
+            for j in self._schema._positions_of(getattr(self, name), name)
+        }
+        guess_text = isinstance(self.text_features, str)
+        return [
+            declared.get(j) or Reading.learn(column, self.date_order, guess_text)
+            for j, column in enumerate(columns)
+        ]
+
+    def _lists(self, parameter: str) -> bool:
+        return not isinstance(getattr(self, parameter), str | None)
+
+    def _vectorizer(self, column: Column, is_stream: bool) -> Any:
+        if self.text_vectorizer is not None:
+            return clone(self.text_vectorizer)
+        return free_text.default_vectorizer(column, is_stream, dtype=self.dtype, n_jobs=self.n_jobs)
 
     def _learn_levels(self, column: Column, weights: Array | None, is_stream: bool) -> OneHot:
         if not is_stream:
@@ -202,7 +239,7 @@ class TableEncoder(Transformer):
         widths = (one_hot.width for one_hot in self._one_hots.values())
         return list(accumulate(widths, initial=len(self._numeric) + len(self._flagged)))
 
-    def _write(self, numbers: Array, columns: list[Column]) -> Array:
+    def _write(self, numbers: Array, columns: list[Column]) -> Any:
         offsets = self._offsets()
         hot = np.empty((len(self._one_hots), len(numbers)), np.int32)
         for k, (j, one_hot) in enumerate(self._one_hots.items()):
@@ -214,42 +251,32 @@ class TableEncoder(Transformer):
 
         if not all(for_rows(write, len(out), out.shape[1] + 5, self.n_jobs)):
             raise self._too_large(numbers, *np.argwhere(~np.isfinite(out))[0])
-        return out
+        parts = [part.transform(free_text.texts(columns[j])) for j, part in self._texts.items()]
+        return free_text.beside([out, *parts], self.dtype) if parts else out
 
     def _one_row(self, row: dict[Any, Any]) -> Array | None:
-        """The output for a dict of plain numbers and known levels, without building columns."""
-        if (plan := self._cache.get("row") if hasattr(self, "_cache") else None) is None:
-            plan = self._cache["row"] = self._row_plan()
-        numeric, categorical, width = plan
-        try:
-            numbers = [row[name] for name in numeric]
-            hot = [places[row[name]] for name, places in categorical]
-        except (KeyError, TypeError):
-            return None
-        if not width or not _PLAIN.issuperset(map(type, numbers)):
+        if "row" not in getattr(self, "_cache", ()):
+            self._cache["row"] = self._row_reader(), self._offsets()[-1]
+        reader, width = self._cache["row"]
+        if reader is None or (found := reader.read(row)) is None:
             return None
         out = np.empty((1, width), self.dtype)
-        arrays = np.array([numbers], float), self._scaling, self._flagged, np.array(hot, np.int32)
-        return out if _encode.write_rows(*arrays, out, 0, 1) else None
+        is_finite = _encode.write_rows(found[0], self._scaling, self._flagged, found[1], out, 0, 1)
+        return out if is_finite else None
 
-    def _row_plan(self) -> tuple[list[Any], list[tuple[Any, dict[Any, int]]], int]:
-        names, offsets = self._fitted_schema().names, self._offsets()
+    def _row_reader(self) -> RowReader | None:
+        names = self._fitted_schema().names
         if names is None or any(r.kind not in ("number", "category") for r in self._readings):
-            return [], [], 0
-        categorical = [
-            (names[j], {level: offset + k for k, level in enumerate(one_hot.levels.values)})
-            for offset, (j, one_hot) in zip(offsets, self._one_hots.items(), strict=False)
-        ]
-        return [names[j] for j in self._numeric], categorical, offsets[-1]
+            return None
+        pairs = zip(self._offsets(), self._one_hots.items(), strict=False)
+        categorical = [(names[j], one_hot.places(offset)) for offset, (j, one_hot) in pairs]
+        return RowReader([names[j] for j in self._numeric], categorical)
 
     def _too_large(self, numbers: Array, row: int, k: int) -> ValueError:
         value, label = numbers[row, k], column_label(self._schema.names, self._numeric[k])
         if np.isinf(value):
             return ValueError(f"X contains infinity in row {row}, {label}.")
         return ValueError(f"X has {value} in row {row}, {label}, which is too large to encode.")
-
-
-_PLAIN = frozenset((int, float, bool, type(None), np.float64, np.int64))
 
 
 def _is_matrix(X: Any) -> bool:

@@ -12,14 +12,13 @@ from fastclf._core.column import Column, objects
 from fastclf._core.levels import Levels
 from fastclf._core.table import as_table
 from fastclf.preprocessing import spellings
+from fastclf.preprocessing.free_text import is_free_text
 
 # Among numbers, dates or durations these stand for a missing value. Elsewhere they are levels.
 _MISSING = frozenset(("", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "nat", "null", "none"))
 _SAMPLE = 200  # distinct values that are looked at to guess a kind
 _NEARLY_ALL = 0.95
 _MANY_LEVELS = 50
-_WORDS_IN_TEXT = 3
-_CHARACTERS_IN_TEXT = 10  # of scripts that are written without spaces
 
 
 @dataclass
@@ -43,7 +42,7 @@ class Reading:
             written = [v.strip() for v in column.values if isinstance(v, str)]
             kind = _spelled_kind(column, written)
         if kind == "text":
-            return cls("text" if text and _is_free_text(column, written) else "category")
+            return cls("text" if text and is_free_text(column) else "category")
         if kind == "dates":
             return cls("date", (date_order,) if date_order else _date_orders(written))
         if kind == "durations":
@@ -159,19 +158,6 @@ def _date_orders(written: list[str]) -> tuple[str, ...]:
             if len(orders) == 1:
                 break
     return orders or tuple(spellings.ORDERS)
-
-
-def _is_free_text(column: Column, written: list[str]) -> bool:
-    """Values of several words that seldom repeat, or that are too many to be levels."""
-    assert column.codes is not None
-    n_rows = np.count_nonzero(column.codes >= 0)
-    if len(written) < len(column.values) * _NEARLY_ALL or len(written) <= min(n_rows / 2, 1000):
-        return False
-    sample = [text[:1000] for text in written[:: len(written) // _SAMPLE + 1]]
-    n_words = sum(len(text.split()) for text in sample)
-    # Thai starts at U+0E00, and the scripts of China and Japan come later.
-    n_unspaced = sum(c >= "\u0e00" for text in sample if not text.isascii() for c in text)
-    return n_words / _WORDS_IN_TEXT + n_unspaced / _CHARACTERS_IN_TEXT >= len(sample)
 
 
 _READERS: dict[str, Callable[[str], Any]] = {

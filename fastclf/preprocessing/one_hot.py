@@ -66,6 +66,11 @@ class OneHot:
         extra = ["(other)"] * self.has_other + ["(missing)"] * self.has_missing
         return [f"{name}_{level}" for level in (*self.levels.values, *free, *extra)]
 
+    def places(self, offset: int) -> dict[object, int]:
+        """The output column of each level and of None, counted from `offset`; -1 for none."""
+        missing = offset + self.width - 1 if self.has_missing else -1
+        return {None: missing} | {level: offset + k for k, level in enumerate(self.levels.values)}
+
     def write(self, column: Column, offset: int, out: Array) -> None:
         """For each row, the output column that is 1, counted from `offset`; -1 for none."""
         distinct, codes = column.factorized()

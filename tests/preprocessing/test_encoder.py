@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastclf.datasets import load_penguins
 from fastclf.preprocessing import TableEncoder, column_kinds
+from fastclf.text import EmbeddingVectorizer, TextVectorizer
 
 PENGUINS = load_penguins()[0]
 
@@ -54,6 +55,7 @@ def test_every_container_and_column_order_gives_the_same(form):
     for i in range(12):
         row = {name: values[i] for name, values in lists.items()}
         assert_array_equal(encoder.transform(row), expected[[i]])
+        assert_array_equal(encoder.transform(form({k: [v] for k, v in row.items()})), expected[[i]])
 
 
 def test_rare_unseen_and_missing_levels():
@@ -182,3 +184,33 @@ def test_frames_on_request():
     out = TableEncoder().set_output(transform="pandas").fit_transform(frame)
     assert out.index.tolist() == [5, 6, 7, 8]
     assert out.to_dict("list") == encoded(frame)
+
+
+REVIEWS = {
+    "stars": [1, 5, 4, 2],
+    "note": ["never buy this", "buy it right now", None, "so so, not bad"],
+}
+
+
+def test_free_text_goes_beside_the_other_columns():
+    encoder = TableEncoder()
+    out, words = encoder.fit_transform(pd.DataFrame(REVIEWS)), TextVectorizer().fit(REVIEWS["note"])
+    assert (out.format, out.dtype) == ("csr", np.float32)
+    assert_allclose(out[:, 1:].toarray(), words.transform(REVIEWS["note"]).toarray(), 1e-6)
+    assert encoder.get_feature_names_out()[:3].tolist() == ["stars", "note_bad", "note_buy"]
+    assert (encoder.transform({"note": "never buy this", "stars": 1}) != out[0]).nnz == 0
+    assert encoder.transform({"note": np.nan, "stars": 3}).nnz == 0
+    assert TableEncoder(text_features=None).fit(REVIEWS).kinds_["note"] == "category"
+    assert column_kinds({"c": ["Bachelor of Arts", "Master of Science"] * 3}) == {"c": "category"}
+    chinese = TableEncoder().fit({"c": ["今天的天气非常好我们出去玩", "这个产品质量很差不要购买"]})
+    assert "c_天气" in chinese.get_feature_names_out()
+
+
+def test_free_text_by_request_and_in_batches():
+    embedding = EmbeddingVectorizer({"hot": [1.0, 2.0]})
+    out = encoded({"c": ["hot", "cold"]}, text_features=["c"], text_vectorizer=embedding)
+    assert out == {"c_embedding0": [1, 0], "c_embedding1": [2, 0]}
+    with pytest.raises(ValueError, match=r"column 'c'.*empty vocabulary"):
+        TableEncoder(text_features=["c"]).fit({"c": ["a", "b"]})
+    stream = TableEncoder().partial_fit(REVIEWS).partial_fit({"stars": 3, "note": "all new words"})
+    assert stream.transform({"stars": 3, "note": "other words"}).nnz == 2

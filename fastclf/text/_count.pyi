@@ -1,0 +1,23 @@
+from collections.abc import Callable
+from typing import Any
+
+from fastclf._core.arrays import Array
+from fastclf.text.analysis import Analysis
+
+class Terms:
+    def __len__(self) -> int: ...
+    def add_packed(self, letters: Array, starts: Array) -> Array: ...
+    def packed(self, numbers: Array) -> tuple[Array, Array]: ...
+    def strings(self, first: int = 0) -> list[str]: ...
+    def ordered(self, numbers: Array) -> Array: ...
+
+class Counter:
+    terms: Terms
+    def __init__(
+        self,
+        analysis: Analysis,
+        terms: Terms | None,
+        learns: bool,
+        rewrite: Callable[[list[str]], list[str]] | None,
+    ) -> None: ...
+    def count(self, texts: list[Any], first_row: int) -> tuple[Array, Array, Array]: ...
