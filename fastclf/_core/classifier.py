@@ -114,7 +114,7 @@ class Classifier(Estimator):
     def _check_state(self) -> None:
         super()._check_state()
         classes = self.classes_
-        expect(type(classes) is np.ndarray and classes.ndim == 1 and len(classes), "classes_")
+        expect(isinstance(classes, np.ndarray) and classes.ndim == 1 and len(classes), "classes_")
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags

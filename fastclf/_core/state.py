@@ -12,7 +12,7 @@ def expect(is_sound: Any, name: str) -> None:
 
 def expect_array(value: Any, name: str, dtypes: Any, shape: tuple[int | None, ...]) -> None:
     """`dtypes` is one type or a tuple, and None in `shape` allows any length. Rows are packed."""
-    expect(type(value) is np.ndarray and value.flags.c_contiguous and value.flags.aligned, name)
+    expect(isinstance(value, np.ndarray) and value.flags.c_contiguous and value.flags.aligned, name)
     expect(value.dtype in (dtypes if isinstance(dtypes, tuple) else (dtypes,)), name)
     expect(value.ndim == len(shape), name)
     expect(all(n in (None, found) for n, found in zip(shape, value.shape, strict=True)), name)

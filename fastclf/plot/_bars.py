@@ -116,7 +116,9 @@ def comparison(
     return canvas.finished(ax, f"{canvas.label(metric)}, with 95% interval")
 
 
-def _list(ax: "canvas.Axes | None", names: list[Any], pitch: float, width: float = 5) -> canvas.Axes:
+def _list(
+    ax: "canvas.Axes | None", names: list[Any], pitch: float, width: float = 5
+) -> canvas.Axes:
     """Axes with a row for each name, the first at the top."""
     texts = [canvas.label(name, 44) for name in names]
     height = min(1 + pitch * max(len(texts), 3), _MAX_INCHES)

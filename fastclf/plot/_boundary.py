@@ -53,7 +53,9 @@ def decision_boundary(
     labels = None if y is None else as_labels(y)
     if labels is not None and len(labels) != table.shape[0]:
         raise ValueError(f"X has {table.shape[0]} rows, but y has {len(labels)} labels.")
-    across, up = (_axis(table, j, read[j], resolution) for j in _chosen(model, table, read, columns))
+    across, up = (
+        _axis(table, j, read[j], resolution) for j in _chosen(model, table, read, columns)
+    )
     predicted = _predict_plane(model, X, table, read, across, up)
     classes = encode_labels(as_labels(getattr(model, "classes_", predicted)))[0]
     if labels is not None and (unknown := codes_in(classes, labels) < 0).any():
@@ -69,7 +71,9 @@ def decision_boundary(
     rng = np.random.default_rng(0)
     rows = rng.permutation(table.shape[0])[:_MAX_POINTS]
     # Rows of one level are spread out, or they would hide each other.
-    points = [a.places[rows] + rng.uniform(-0.3, 0.3, len(rows)) * bool(a.levels) for a in (across, up)]
+    points = [
+        a.places[rows] + rng.uniform(-0.3, 0.3, len(rows)) * bool(a.levels) for a in (across, up)
+    ]
     fill = canvas.GREY if labels is None else colours[codes_in(classes, labels[rows])]
     ax.scatter(points[0], points[1], 18 if len(rows) < 500 else 9, fill, edgecolors="0.2", lw=0.3)
     ax.set(xlim=extent[:2], ylim=extent[2:])

@@ -83,7 +83,10 @@ def learning_curve(
     RANDOM_STATE.check("random_state", random_state, "learning_curve")
     canvas.matplotlib_part("axes")  # If it is missing, say so before the fits.
     problem = Problem.of(X, y, cv, groups, {"sample_weight": sample_weight})
-    scorer, rng = as_scorer(scoring, problem.classes), np.random.default_rng(seed_from(random_state))
+    scorer, rng = (
+        as_scorer(scoring, problem.classes),
+        np.random.default_rng(seed_from(random_state)),
+    )
     orders = [_evenly_mixed(train, problem.codes, rng) for train, _ in problem.folds]
     sizes = _sizes(train_sizes, min(map(len, orders)), len(problem.classes))
     summaries = []

@@ -134,7 +134,9 @@ def _curves(plot: str, source: Any, data: tuple[Any, ...], pos_label: Any, weigh
         if rows.scores.ndim == 2:
             rows = match_columns(rows, None, "y_score")
         elif len(rows.classes) > 2 and pos_label is None:
-            raise ValueError("With more than two classes, y_score needs pos_label or a column each.")
+            raise ValueError(
+                "With more than two classes, y_score needs pos_label or a column each."
+            )
         classes = rows.classes
     true = codes_in(classes, rows.classes)[rows.true]
 

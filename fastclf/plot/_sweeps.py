@@ -45,12 +45,18 @@ def recorded_sweep(model: Any, param_name: str | None, scoring: Any) -> Sweep:
         )
     model._require_fitted()
     sweep = _of_tree(model) if isinstance(model, DecisionTreeClassifierCV) else _of_knn(model)
-    refuse_options(model, scoring=scoring, param_name=None if param_name == sweep.parameter else param_name)
+    refuse_options(
+        model, scoring=scoring, param_name=None if param_name == sweep.parameter else param_name
+    )
     return sweep
 
 
 def _of_tree(model: DecisionTreeClassifierCV) -> Sweep:
-    scoring = np.asarray(model.cost) if model.scoring is None and model.cost is not None else model.scoring
+    scoring = (
+        np.asarray(model.cost)
+        if model.scoring is None and model.cost is not None
+        else model.scoring
+    )
     line = Line("held out", model.ccp_alphas_.tolist(), model.cv_scores_, model.cv_standard_errors_)
     return Sweep("ccp_alpha", as_scorer(scoring, model.classes_).name, [line], [model.ccp_alpha_])
 
@@ -87,7 +93,9 @@ def _of_search(search: Any, name: str | None, metric: Any) -> Sweep:
     groups: dict[str, list[int]] = {}
     for i, candidate in enumerate(candidates):
         if name in candidate:
-            others = [f"{k}={_text(v)}" for k, v in candidate.items() if k != name and counts[k] > 1]
+            others = [
+                f"{k}={_text(v)}" for k, v in candidate.items() if k != name and counts[k] > 1
+            ]
             groups.setdefault(", ".join(others) or "held out", []).append(i)
     # A random search repeats no setting of the other parameters, so it has no lines to follow.
     is_joined = len(groups) <= canvas.DISTINCT_COLOURS and max(map(len, groups.values())) > 1

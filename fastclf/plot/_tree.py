@@ -139,7 +139,9 @@ def _unfold(
         if not children or box.depth == max_depth:
             continue
         # The root's branches may use up all the room, so that any branch can be reached.
-        room = max_leaves - n_ends + 1 if node == root else min(max_leaves - n_ends + 1, _MAX_BRANCHES)
+        room = (
+            max_leaves - n_ends + 1 if node == root else min(max_leaves - n_ends + 1, _MAX_BRANCHES)
+        )
         by_size = sorted(children, key=lambda child: -rows[child])
         shown = by_size if len(children) <= room else by_size[: room - 1]
         texts = conditions(nodes, schema, node, _MAX_LEVELS)
