@@ -52,6 +52,19 @@ cdef inline void pack(
             panel[j * width + r] = 0
 
 
+cdef inline void pack_picked(
+    const real* rows, const int32_t* picks, int64_t n_rows, int64_t depth, real* panel,
+) noexcept nogil:
+    """`pack` for the rows of a contiguous matrix that `picks` lists. The last fills the rest."""
+    cdef const real* starts[TILE_SIZE // TILE_ROWS]
+    cdef int64_t j, r, width = panel_width(sizeof(real))
+    for r in range(width):
+        starts[r] = rows + picks[min(r, n_rows - 1)] * depth
+    for j in range(depth):
+        for r in range(width):
+            panel[j * width + r] = starts[r][j]
+
+
 cdef inline void multiply(
     const word* left, int64_t row_step, int64_t depth_step, int64_t n_rows,
     const word* panel, int64_t panel_step, int64_t depth,
@@ -64,14 +77,23 @@ cdef inline void multiply(
     for i < n_rows (1 to TILE_ROWS) and every r < panel_width. Steps count words.
     """
     _multiply(
-        splat(<word>0), left, row_step, depth_step, n_rows, panel, panel_step, depth,
+        splat(<word>0), left, NULL, row_step, depth_step, n_rows, panel, panel_step, depth,
         out, out_step, adds,
     )
 
 
+cdef inline void multiply_picked(
+    const real* left, const int32_t* picks, int64_t n_rows, const real* panel, int64_t depth,
+    real* out,
+) noexcept nogil:
+    """`multiply` for the rows of a contiguous matrix that `picks` lists, into a contiguous tile."""
+    cdef int64_t width = panel_width(sizeof(real))
+    _multiply(splat(<real>0), left, picks, depth, 1, n_rows, panel, width, depth, out, width, False)
+
+
 cdef inline void _multiply(
-    vector zero, const word* left, int64_t row_step, int64_t depth_step, int64_t n_rows,
-    const word* panel, int64_t panel_step, int64_t depth,
+    vector zero, const word* left, const int32_t* picks, int64_t row_step, int64_t depth_step,
+    int64_t n_rows, const word* panel, int64_t panel_step, int64_t depth,
     word* out, int64_t out_step, bint adds,
 ) noexcept nogil:
     # The loops over i and v have constant bounds, so they unroll and these arrays are registers.
@@ -85,7 +107,8 @@ cdef inline void _multiply(
         or word is int32_t and vector is vi or word is int64_t and vector is vl
     ):
         for i in range(TILE_ROWS):
-            starts[i] = min(i, n_rows - 1) * row_step  # a short tile repeats its last row
+            j = min(i, n_rows - 1)  # a short tile repeats its last row
+            starts[i] = (picks[j] if picks else j) * row_step
             for v in range(TILE_VECTORS):
                 sums[i][v] = zero
         for j in range(depth):
