@@ -19,6 +19,7 @@ _HOMES = {
     "Perceptron": "linear",
     "Pipeline": "pipeline",
     "SGDClassifier": "linear",
+    "SVC": "svm",
     "compare": "model_selection.comparison",
     "make_pipeline": "pipeline",
     "show_config": "_core.config",
@@ -34,6 +35,7 @@ _MODULES = (
     "neighbors",
     "pipeline",
     "preprocessing",
+    "svm",
     "text",
     "tree",
 )
@@ -52,6 +54,7 @@ if TYPE_CHECKING:
     from fastclf.neighbors import KNeighborsClassifierCV as KNeighborsClassifierCV
     from fastclf.pipeline import Pipeline as Pipeline
     from fastclf.pipeline import make_pipeline as make_pipeline
+    from fastclf.svm import SVC as SVC
     from fastclf.tree import DecisionTreeClassifier as DecisionTreeClassifier
     from fastclf.tree import DecisionTreeClassifierCV as DecisionTreeClassifierCV
 else:

@@ -1,11 +1,15 @@
-# The exponential and the logarithm of float64 vectors, to within a few units in the last place.
+# The exponential and the logarithm of vectors, to within a few units in the last place.
 
 from libc.stdint cimport int64_t
 
 from fastclf._core.simd cimport (
-    add, as_integer, as_real, divide, fma, maximum, mul, shift_left, shift_right, splat, sub, vd,
-    vl,
+    add, as_integer, as_real, divide, fma, maximum, minimum, mul, shift_left, shift_right, splat,
+    sub, vd, vf, vl,
 )
+
+ctypedef fused reals:
+    vf
+    vd
 
 
 cdef inline vd constant(double x) noexcept nogil:
@@ -26,6 +30,38 @@ cdef inline vd exponential(vd x) noexcept nogil:
         factorial /= k
         series = fma(series, x, constant(1 / factorial))
     return mul(series, as_real(shift_left(as_integer(biased), 52)))
+
+
+cdef inline vf exponential_float(vf x) noexcept nogil:
+    """exp(x) for x up to 80. It stops falling at exp(-60)."""
+    cdef vf rounder = splat(<float>(12582912 + 127))  # 1.5 * 2^23 and the exponent's bias
+    x = maximum(splat(<float>-60), x)
+    cdef vf biased = fma(x, splat(<float>1.4426950408889634), rounder)
+    cdef vf twos = sub(biased, rounder), series = splat(<float>(1.0 / 720))
+    cdef float factorial = 720
+    cdef int k
+    x = fma(twos, splat(<float>-0.6931471805599453), x)
+    for k in range(6, 0, -1):
+        factorial /= k
+        series = fma(series, x, splat(<float>(1 / factorial)))
+    return mul(series, as_real(shift_left(as_integer(biased), 23)))
+
+
+cdef inline reals exponential_of(reals x) noexcept nogil:
+    if reals is vf:
+        return exponential_float(x)
+    else:
+        return exponential(x)
+
+
+cdef inline reals hyperbolic_tangent(reals x, reals one) noexcept nogil:
+    """Its error is absolute: a few units in the last place of 1."""
+    cdef reals power
+    if reals is vf:
+        power = exponential_float(minimum(splat(<float>40), add(x, x)))
+    else:
+        power = exponential(minimum(constant(40), add(x, x)))
+    return divide(sub(power, one), add(power, one))
 
 
 cdef inline vd logarithm(vd x) noexcept nogil:

@@ -21,6 +21,7 @@ cdef extern from "simd.h":
         TILE_VECTORS "(VECTOR_REGISTERS / 8)"
         # An array of this length holds a tile of any type.
         TILE_SIZE "(6 * (VECTOR_REGISTERS / 8) * LANES)"
+        PANEL_SIZE "((VECTOR_REGISTERS / 8) * LANES)"  # no panel has more rows
 
 ctypedef fused word:
     float
@@ -37,6 +38,10 @@ ctypedef fused vector:
 
 cdef inline int64_t panel_width(int64_t word_bytes) noexcept nogil:
     return TILE_VECTORS * VECTOR_BYTES // word_bytes
+
+
+cdef inline void* aligned(void* memory) noexcept nogil:
+    return <char*>memory + (-<size_t>memory) % VECTOR_BYTES
 
 
 cdef inline void pack(
@@ -56,7 +61,7 @@ cdef inline void pack_picked(
     const real* rows, const int32_t* picks, int64_t n_rows, int64_t depth, real* panel,
 ) noexcept nogil:
     """`pack` for the rows of a contiguous matrix that `picks` lists. The last fills the rest."""
-    cdef const real* starts[TILE_SIZE // TILE_ROWS]
+    cdef const real* starts[PANEL_SIZE]
     cdef int64_t j, r, width = panel_width(sizeof(real))
     for r in range(width):
         starts[r] = rows + picks[min(r, n_rows - 1)] * depth
@@ -78,8 +83,23 @@ cdef inline void multiply(
     """
     _multiply(
         splat(<word>0), left, NULL, row_step, depth_step, n_rows, panel, panel_step, depth,
-        out, out_step, adds,
+        out, out_step, adds, TILE_VECTORS,
     )
+
+
+cdef inline void multiply_narrow(
+    const real* left, int64_t row_step, int64_t depth_step, int64_t n_rows,
+    const real* panel, int64_t panel_step, int64_t depth,
+    real* out, int64_t out_step, bint adds, int64_t n_vectors,
+) noexcept nogil:
+    """`multiply` for only the first `n_vectors` vectors (1 to TILE_VECTORS) of the panel."""
+    cdef int64_t n
+    for n in range(1, TILE_VECTORS + 1):  # unrolled, so that each width has a loop of its own
+        if n == n_vectors:
+            _multiply(
+                splat(<real>0), left, NULL, row_step, depth_step, n_rows, panel, panel_step, depth,
+                out, out_step, adds, n,
+            )
 
 
 cdef inline void multiply_picked(
@@ -88,13 +108,16 @@ cdef inline void multiply_picked(
 ) noexcept nogil:
     """`multiply` for the rows of a contiguous matrix that `picks` lists, into a contiguous tile."""
     cdef int64_t width = panel_width(sizeof(real))
-    _multiply(splat(<real>0), left, picks, depth, 1, n_rows, panel, width, depth, out, width, False)
+    _multiply(
+        splat(<real>0), left, picks, depth, 1, n_rows, panel, width, depth, out, width, False,
+        TILE_VECTORS,
+    )
 
 
 cdef inline void _multiply(
     vector zero, const word* left, const int32_t* picks, int64_t row_step, int64_t depth_step,
     int64_t n_rows, const word* panel, int64_t panel_step, int64_t depth,
-    word* out, int64_t out_step, bint adds,
+    word* out, int64_t out_step, bint adds, int64_t n_vectors,
 ) noexcept nogil:
     # The loops over i and v have constant bounds, so they unroll and these arrays are registers.
     cdef vector[TILE_ROWS][TILE_VECTORS] sums
@@ -109,14 +132,14 @@ cdef inline void _multiply(
         for i in range(TILE_ROWS):
             j = min(i, n_rows - 1)  # a short tile repeats its last row
             starts[i] = (picks[j] if picks else j) * row_step
-            for v in range(TILE_VECTORS):
+            for v in range(n_vectors):
                 sums[i][v] = zero
         for j in range(depth):
-            for v in range(TILE_VECTORS):
+            for v in range(n_vectors):
                 right[v] = load(panel + j * panel_step + v * lanes)
             for i in range(TILE_ROWS):
                 value = splat(<word>left[starts[i] + j * depth_step])
-                for v in range(TILE_VECTORS):
+                for v in range(n_vectors):
                     if word is int32_t:
                         sums[i][v] = dot_bytes(sums[i][v], right[v], value)
                     elif word is int64_t:
@@ -125,7 +148,7 @@ cdef inline void _multiply(
                         sums[i][v] = fma(right[v], value, sums[i][v])
         for i in range(TILE_ROWS):
             if i < n_rows:
-                for v in range(TILE_VECTORS):
+                for v in range(n_vectors):
                     value = sums[i][v]
                     if adds:
                         value = add(value, load(<const word*>out + i * out_step + v * lanes))

@@ -7,10 +7,10 @@ from libc.string cimport memset
 import numpy as np
 
 from fastclf._core.matrix cimport Matrix, address, view
-from fastclf._core.panels cimport panel_width
+from fastclf._core.panels cimport aligned, panel_width
 from fastclf._core.simd cimport WIDE_LANES, fma, load, load_wide, real, splat, store
 from fastclf.svm.kernel cimport (
-    BLOCK_ROWS, MAX_WIDTH, Panel, aim, aligned, close_panel, compute, open_panel, release,
+    BLOCK_ROWS, MAX_WIDTH, Panel, aim, close_panel, compute, open_panel, release,
 )
 
 ctypedef fused given:
@@ -32,16 +32,18 @@ def prepare(X, centre, out, norms, int64_t start, int64_t stop):
     """Write these rows of X less `centre` to `out`, and their squared norms. CSR has no centre."""
     cdef Matrix source = view(X), target = view(out)
     cdef const double* middle = <const double*>address(centre)
+    cdef const void* values = source.values
+    cdef const void* copy = target.values
     cdef double* squares = <double*>address(norms)
     with nogil:
         if source.is_float32 and target.is_float32:
-            _prepare(&source, <float*>source.values, middle, <float*>target.values, squares, start, stop)
+            _prepare(&source, <float*>values, middle, <float*>copy, squares, start, stop)
         elif source.is_float32:
-            _prepare(&source, <float*>source.values, middle, <double*>target.values, squares, start, stop)
+            _prepare(&source, <float*>values, middle, <double*>copy, squares, start, stop)
         elif target.is_float32:
-            _prepare(&source, <double*>source.values, middle, <float*>target.values, squares, start, stop)
+            _prepare(&source, <double*>values, middle, <float*>copy, squares, start, stop)
         else:
-            _prepare(&source, <double*>source.values, middle, <double*>target.values, squares, start, stop)
+            _prepare(&source, <double*>values, middle, <double*>copy, squares, start, stop)
 
 
 cdef void _prepare(
@@ -70,8 +72,10 @@ cdef void _prepare(
             norms[i] += sums[r]
 
 
-def decide(function, vectors, queries, int64_t n_queries, terms):
-    """Each query's decision value for each pair of classes."""
+def decide(function, vectors, queries, picks, terms):
+    """The decision values of the queries that `picks` lists, for each pair of classes."""
+    cdef int64_t n_queries = len(picks)
+    cdef const int32_t* picked = <const int32_t*>address(picks)
     cdef Terms t = Terms(
         <const int32_t*>address(terms.sources), len(terms.sources),
         <const int64_t*>address(terms.starts), <const int32_t*>address(terms.pairs),
@@ -86,27 +90,25 @@ def decide(function, vectors, queries, int64_t n_queries, terms):
         open_panel(&panel, function, vectors, queries)
         with nogil:
             if panel.sources.X.is_float32:
-                _decide(<float>0, &panel, &t, n_queries, sums, out)
+                _decide(<float>0, &panel, &t, picked, n_queries, sums, out)
             else:
-                _decide(<double>0, &panel, &t, n_queries, sums, out)
+                _decide(<double>0, &panel, &t, picked, n_queries, sums, out)
     finally:
         close_panel(&panel)
     return result
 
 
 cdef void _decide(
-    real _, Panel* p, const Terms* t, int64_t n_queries, double* sums, double* out
+    real _, Panel* p, const Terms* t, const int32_t* picks, int64_t n_queries, double* sums,
+    double* out,
 ) noexcept nogil:
     cdef real[(BLOCK_ROWS + 1) * MAX_WIDTH] memory
     cdef real* block = <real*>aligned(memory)
-    cdef int32_t[MAX_WIDTH] picks
     cdef int64_t first, at, i, r, n, term, pair, width = panel_width(sizeof(real))
     cdef double* line
     cdef double factor
     for first from 0 <= first < n_queries by width:
-        for r in range(width):
-            picks[r] = <int32_t>(first + r)
-        aim(p, picks, min(width, n_queries - first))
+        aim(p, picks + first, min(width, n_queries - first))
         memset(sums, 0, t.n_pairs * width * sizeof(double))
         for at from 0 <= at < t.n_sources by BLOCK_ROWS:
             n = min(<int64_t>BLOCK_ROWS, t.n_sources - at)

@@ -14,12 +14,12 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from fastclf._core.matrix cimport Matrix, address
-from fastclf._core.panels cimport panel_width
+from fastclf._core.panels cimport TILE_VECTORS, aligned, panel_width
 from fastclf._core.simd cimport WIDE_LANES, fma, load, load_wide, real, splat, store, vd
 from fastclf.svm.active cimport Active, Dual, choose, find_gap, shrink, widen
-from fastclf.svm.cache cimport Cache, recall, reserve
+from fastclf.svm.cache cimport Cache, Spots, locate, recall, reserve
 from fastclf.svm.kernel cimport (
-    BLOCK_ROWS, LINEAR, MAX_WIDTH, Panel, aim, aligned, close_panel, open_panel, release,
+    BLOCK_ROWS, LINEAR, MAX_WIDTH, Panel, aim, close_panel, compute, open_panel, release,
 )
 from fastclf.svm.linear cimport add_rows, clear_rows, dot_row
 from fastclf.svm.smo cimport MAX_SIZE, WorkingSet, optimise
@@ -48,8 +48,7 @@ cdef struct Product:
 cdef class Solver:
     """Alternates between `advance`, which decides, and `multiply`, which threads can share.
 
-    `problem.beta` and `problem.gradient` are updated in place. The gradient starts as that of
-    `known_beta`.
+    `problem.beta` and `problem.gradient` are updated in place. Beta starts at zero.
     """
 
     cdef readonly double gap
@@ -71,7 +70,7 @@ cdef class Solver:
         Panel panel
         double* weights  # linear kernel: the sum of the sources times their changes
 
-    def __init__(self, function, rows, problem, known_beta, settings, cache):
+    def __init__(self, function, rows, problem, settings, cache):
         cdef int64_t i, n = len(problem.members)
         self.function, self.rows, self.owned = function, rows, [problem, cache]
         open_panel(&self.panel, function, rows, rows)
@@ -108,7 +107,7 @@ cdef class Solver:
         memset(self.active.is_chosen, 0, n)
         for i in range(n):
             self.active.order[i] = <int32_t>i
-        self.plan_update(UPDATE, self.active.order, <const double*>address(known_beta), n)
+        self.due.stage = UPDATE
 
     def __dealloc__(self):
         close_panel(&self.panel)
@@ -149,6 +148,15 @@ cdef class Solver:
                     break
                 work += self.product_work()
                 self.multiply_panels(&self.panel, 0, self.count_panels())
+
+    def intercept(self):
+        """The gradient of the free rows, or without any the middle of what the bounds allow."""
+        cdef int64_t i, n_free = 0
+        cdef double total = 0
+        for i in range(self.active.size):
+            if self.dual.low[i] < self.dual.beta[i] < self.dual.high[i]:
+                total, n_free = total + self.dual.gradient[i], n_free + 1
+        return total / n_free if n_free else (self.active.top + self.active.bottom) / 2
 
     cdef int64_t count_panels(self) noexcept nogil:
         return (self.due.n_targets + self.width - 1) // self.width if self.due.n_sources else 0
@@ -257,8 +265,9 @@ cdef void multiply_panel(Solver s, Panel* p, int64_t first, real* gram) noexcept
     cdef real[(BLOCK_ROWS + 1) * MAX_WIDTH] memory
     cdef real* block = <real*>aligned(memory)
     cdef int32_t[MAX_WIDTH] picks
-    cdef vd[MAX_WIDTH // WIDE_LANES] sums
+    cdef vd[2 * TILE_VECTORS] sums
     cdef double[MAX_WIDTH] totals
+    cdef Spots spots
     cdef int64_t at, i, r, n, n_first = 0, width = panel_width(sizeof(real))
     cdef int64_t n_picks = min(width, due.n_targets - first)
     for r in range(n_picks):
@@ -267,9 +276,14 @@ cdef void multiply_panel(Solver s, Panel* p, int64_t first, real* gram) noexcept
     for r in range(width // WIDE_LANES):
         sums[r] = splat(<double>0)
     aim(p, picks, n_picks)
+    if s.cache.ring:
+        locate(&s.cache, p, n_first, &spots)
     for at from 0 <= at < due.n_sources by BLOCK_ROWS:
         n = min(<int64_t>BLOCK_ROWS, due.n_sources - at)
-        recall(&s.cache, p, n_first, due.sources + at, n, block)
+        if s.cache.ring:
+            recall(&s.cache, p, &spots, due.sources + at, n, due.n_sources - at - n, block)
+        else:
+            compute(p, due.sources + at, n, block)
         if due.stage == GRAM:
             for i in range(n):
                 memcpy(

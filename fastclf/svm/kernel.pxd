@@ -7,13 +7,13 @@ from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
 
-from fastclf._core.elementary cimport exponential, exponential_float
+from fastclf._core.elementary cimport exponential_of, hyperbolic_tangent, reals
 from fastclf._core.matrix cimport Matrix, address, view
 from fastclf._core.panels cimport (
-    TILE_ROWS, TILE_VECTORS, multiply_picked, pack_picked, panel_width,
+    TILE_ROWS, TILE_VECTORS, aligned, multiply_picked, pack_picked, panel_width,
 )
 from fastclf._core.simd cimport (
-    VECTOR_BYTES, add, divide, fma, load, maximum, minimum, mul, real, splat, store, sub, vd, vf,
+    VECTOR_BYTES, add, fma, load, maximum, minimum, mul, real, splat, store, sub, vd, vf,
 )
 
 cdef enum:
@@ -23,10 +23,6 @@ cdef enum:
     BLOCK_ROWS = 24  # sources in a block, which stays in L1
     MAX_WIDTH = 64  # no panel is wider
     FAR = 100000  # gamma * squared norm, from which float64 leaves under 11 digits of a distance
-
-ctypedef fused reals:
-    vf
-    vd
 
 cdef struct Function:
     int kind
@@ -76,10 +72,6 @@ cdef inline int open_panel(Panel* p, object function, object sources, object tar
 cdef inline void close_panel(Panel* p) noexcept nogil:
     free(p.memory)
     free(p.slots)
-
-
-cdef inline void* aligned(void* memory) noexcept nogil:
-    return <char*>memory + (-<size_t>memory) % VECTOR_BYTES
 
 
 cdef inline void aim(Panel* p, const int32_t* picks, int64_t n_picks) noexcept nogil:
@@ -165,13 +157,6 @@ cdef inline void _multiply_sparse(
             store(out + v * lanes, sums[v])
 
 
-cdef inline reals _exp(reals x) noexcept nogil:
-    if reals is vf:
-        return exponential_float(x)
-    else:
-        return exponential(x)
-
-
 cdef inline void _apply(
     reals zero, const Panel* p, const int32_t* sources, int64_t n, real* out
 ) noexcept nogil:
@@ -195,7 +180,7 @@ cdef inline void _apply(
             for at from 0 <= at < n * width by lanes:
                 # NaN comes from a query so far away that its norm overflows.
                 x = maximum(load(<const real*>out + at), splat(<real>-1000))
-                store(out + at, _exp(minimum(x, zero)))
+                store(out + at, exponential_of(minimum(x, zero)))
         elif p.function.kind == POLYNOMIAL:
             for at from 0 <= at < n * width by lanes:
                 x, power = fma(load(<const real*>out + at), gamma, coef0), one
@@ -207,9 +192,8 @@ cdef inline void _apply(
                 store(out + at, power)
         elif p.function.kind == SIGMOID:
             for at from 0 <= at < n * width by lanes:
-                x = minimum(splat(<real>20), fma(load(<const real*>out + at), gamma, coef0))
-                x = _exp(add(x, x))
-                store(out + at, divide(sub(x, one), add(x, one)))
+                x = fma(load(<const real*>out + at), gamma, coef0)
+                store(out + at, hyperbolic_tangent(x, one))
 
 
 cdef inline void _measure_far_rows(const Panel* p, int64_t source, double* exponents) noexcept nogil:

@@ -4,11 +4,11 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
+from fastclf._core.elementary cimport reals
 from fastclf._core.simd cimport (
     VECTOR_BYTES, add, divide, equal, fma, lane, largest, load, lowest_bit, maximum, minimum, mul,
     real, smallest, splat, store, sub, vd, vf, where_less,
 )
-from fastclf.svm.kernel cimport reals
 
 cdef enum:
     MAX_SIZE = 1024
