@@ -5,6 +5,7 @@ import pytest
 from sklearn.base import clone
 
 from fastclf import (
+    SVC,
     DecisionTreeClassifier,
     DecisionTreeClassifierCV,
     KNeighborsClassifier,
@@ -17,6 +18,7 @@ from fastclf import (
 
 # One entry for each path through the kernels.
 CLASSIFIERS = [
+    SVC(C=0.1, tol=1e-9, break_ties=True),  # a tight tol, since rounding changes the solver's path
     LinearSVC(),
     LogisticRegression(),
     Perceptron(),

@@ -12,7 +12,8 @@
 from libc.stdint cimport int32_t, int64_t
 
 from fastclf._core.simd cimport (
-    VECTOR_BYTES, add, byte_distance, dot_bytes, fma, load, real, splat, store, vd, vf, vi, vl,
+    LANES, VECTOR_BYTES, add, byte_distance, dot_bytes, fma, interleave, load, load_first,
+    lowest_bit, real, splat, store, vd, vf, vi, vl,
 )
 
 cdef extern from "simd.h":
@@ -62,12 +63,33 @@ cdef inline void pack_picked(
 ) noexcept nogil:
     """`pack` for the rows of a contiguous matrix that `picks` lists. The last fills the rest."""
     cdef const real* starts[PANEL_SIZE]
-    cdef int64_t j, r, width = panel_width(sizeof(real))
+    cdef int64_t r, width = panel_width(sizeof(real)), lanes = VECTOR_BYTES // sizeof(real)
     for r in range(width):
         starts[r] = rows + picks[min(r, n_rows - 1)] * depth
-    for j in range(depth):
-        for r in range(width):
-            panel[j * width + r] = starts[r][j]
+    for r from 0 <= r < width by lanes:
+        transpose(splat(<real>0), <const real**>starts + r, depth, panel + r, width)
+
+
+cdef inline void transpose(
+    vector _, const real** rows, int64_t depth, real* out, int64_t out_step
+) noexcept nogil:
+    """out[j * out_step + r] = rows[r][j], for as many rows as a vector has lanes."""
+    cdef vector[LANES] square, mixed
+    cdef int64_t first, n, r, _stage, lanes = VECTOR_BYTES // sizeof(real)
+    if real is float and vector is vf or real is double and vector is vd:
+        for first from 0 <= first < depth by lanes:
+            n = min(lanes, depth - first)
+            for r in range(lanes):
+                square[r] = load(rows[r] + first) if n == lanes else load_first(rows[r] + first, n)
+            for _stage in range(lowest_bit(lanes)):
+                for r in range(lanes // 2):
+                    mixed[2 * r] = interleave(square[r], square[r + lanes // 2], 0)
+                    mixed[2 * r + 1] = interleave(square[r], square[r + lanes // 2], 1)
+                for r in range(lanes):
+                    square[r] = mixed[r]
+            for r in range(lanes):
+                if r < n:
+                    store(out + (first + r) * out_step, square[r])
 
 
 cdef inline void multiply(

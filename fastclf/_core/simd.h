@@ -289,6 +289,22 @@ OP vl vl_compress(vl a, uint32_t m) { COMPRESS(vl); }
 OP vi vi_running_sum(vi a) { EACH(a) if (i) AT(a, i) += AT(a, i - 1); return a; }
 #endif
 
+/* The lanes of a and b in turn: those of their first halves, or with `high` their second. */
+#if defined(SIMD_AVX512)
+#define ZIP(V, I, s) I at; EACH(at) AT(at, i) = i / 2 + (high + i % 2 * 2) * sizeof a / sizeof a[0] / 2; \
+    return _mm512_permutex2var_##s(a, (x86_int)at, b)
+#elif defined(SIMD_AVX2)
+#define ZIP(V, I, s) V x = _mm256_unpacklo_##s(a, b), y = _mm256_unpackhi_##s(a, b); \
+    return high ? _mm256_permute2f128_##s(x, y, 0x31) : _mm256_permute2f128_##s(x, y, 0x20)
+#elif defined(X86)
+#define ZIP(V, I, s) return high ? _mm_unpackhi_##s(a, b) : _mm_unpacklo_##s(a, b)
+#else
+#define ZIP(V, I, s) int half = high * (int)(VECTOR_BYTES / sizeof(AT(a, 0)) / 2); \
+    LOOP(V, i % 2 ? AT(b, half + i / 2) : AT(a, half + i / 2))
+#endif
+OP vf vf_interleave(vf a, vf b, int high) { ZIP(vf, vi, ps); }
+OP vd vd_interleave(vd a, vd b, int high) { ZIP(vd, vl, pd); }
+
 /* ---- Integer dot products: each 32-bit lane of a and b holds two or four small values ---- */
 
 #if defined(SIMD_AVX512)

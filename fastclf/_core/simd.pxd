@@ -155,6 +155,9 @@ cdef extern from "simd.h" nogil:
 
     vi gather "vi_gather"(const int32_t* p, vi at)
     vi permute "vi_permute"(vi a, vi at)  # at is taken modulo LANES
+    # The lanes of a and b in turn, from their first halves, or where `high` is 1 their second.
+    vf interleave "vf_interleave"(vf a, vf b, int high)
+    vd interleave "vd_interleave"(vd a, vd b, int high)
     vi running_sum "vi_running_sum"(vi a)
     # The lanes whose bit is set, moved to the front. The remaining lanes hold anything.
     vi compress "vi_compress"(vi a, uint32_t mask)

@@ -58,8 +58,11 @@ def default_models(profile: Profile, random_state: Any) -> dict[str, Any]:
     metric = "cosine" if profile.is_sparse else "minkowski"
     models = {
         "perceptron": fastclf.Perceptron(**seeded),
+        "logistic regression": fastclf.LogisticRegression(),
+        "linear SVM": fastclf.LinearSVC(**seeded),
         "decision tree": fastclf.DecisionTreeClassifierCV(cv=3, **seeded),
         "nearest neighbours": fastclf.KNeighborsClassifier(metric=metric),
+        "kernel SVM": fastclf.SVC(),
     }
     return {k: model for k, model in models.items() if model._takes_sparse or not profile.is_sparse}
 

@@ -129,13 +129,13 @@ cdef void _decide(
 
 def vote(decisions, int64_t n_classes, bint breaks_ties):
     """The pairs that each class wins; `breaks_ties` adds under a third for the summed decisions."""
-    cdef int64_t row, a, b, n_rows = len(decisions)
+    cdef int64_t _row, a, b, n_rows = len(decisions)
     result, memory = np.zeros((n_rows, n_classes)), np.empty(n_classes)
     cdef const double* value = <const double*>address(decisions)
     cdef double* votes = <double*>address(result)
     cdef double* sums = <double*>address(memory)
     with nogil:
-        for row in range(n_rows):
+        for _row in range(n_rows):
             memset(sums, 0, n_classes * sizeof(double))
             for a in range(n_classes):
                 for b in range(a + 1, n_classes):

@@ -13,9 +13,9 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from fastclf._core.matrix cimport Matrix, address
+from fastclf._core.matrix cimport address
 from fastclf._core.panels cimport TILE_VECTORS, aligned, panel_width
-from fastclf._core.simd cimport WIDE_LANES, fma, load, load_wide, real, splat, store, vd
+from fastclf._core.simd cimport WIDE_LANES, fma, load_wide, real, splat, store, vd
 from fastclf.svm.active cimport Active, Dual, choose, find_gap, shrink, widen
 from fastclf.svm.cache cimport Cache, Spots, locate, recall, reserve
 from fastclf.svm.kernel cimport (
@@ -28,12 +28,6 @@ cdef enum Stage:
     GRAM  # the working set's kernel matrix
     UPDATE  # the gradient of the active rows
     CATCH_UP  # the gradient of the rows that the innermost level set aside
-
-cdef double[8] T
-def tune(*v):
-    for i, x in enumerate(v):
-        T[i] = x
-tune(0.1, 0.5, 0, 1, 10, 0)
 
 cdef struct Product:
     # Kernel values that are due, between rows of X and positions in the pair.
@@ -54,7 +48,6 @@ cdef class Solver:
     cdef readonly double gap
     cdef readonly int64_t n_steps
     cdef readonly bint is_done
-    cdef public double entries, rounds, pops
     cdef:
         object function, rows, owned
         const int32_t* members
@@ -143,7 +136,6 @@ cdef class Solver:
         with nogil:
             while True:
                 work += self.decide()
-                self.entries += self.due.n_sources * self.due.n_targets * (not self.is_done)
                 if self.is_done or self.product_work() > max_work or work > 1e7:
                     break
                 work += self.product_work()
@@ -182,17 +174,15 @@ cdef class Solver:
         if self.gap < self.tolerance or self.is_stuck or not isfinite(self.gap):
             self.is_done = a.depth == 0
             if a.depth:
-                self.pops += a.depth == 1
                 self.plan_update(CATCH_UP, a.order, a.saved + a.n_saved - a.size, a.size)
                 self.due.targets = a.order + a.size
                 self.due.n_targets = a.outer_sizes[a.depth - 1] - a.size
             return 2 * a.size
         if self.shrinks and a.size > 64:
-            shrink(a, &self.dual, self.gap * (T[3] if self.has_widened else T[2]))
+            shrink(a, &self.dual, self.gap if self.has_widened else 0)  # once wrong, more careful
         cdef int64_t size = choose(
-            a, &self.dual, self.chosen, self.working.size, self.set_size, <int64_t>(self.set_size * T[1])
+            a, &self.dual, self.chosen, self.working.size, self.set_size, 2 * self.set_size // 5
         )
-        self.rounds += 1
         self.working.size = size
         self.working.step = (size + self.width - 1) // self.width * self.width
         for at in range(size):
@@ -205,9 +195,10 @@ cdef class Solver:
         cdef WorkingSet* w = &self.working
         cdef double[MAX_SIZE] before
         cdef double middle = self.active.top / 2 + self.active.bottom / 2
-        cdef int64_t at, i, n_steps, max_steps = <int64_t>(T[4] * w.size)
+        cdef int64_t at, i, n_steps, max_steps = 10 * w.size
         # Precision is wasted on a set while the rows outside it are still to move.
-        cdef double goal = max(0.9 * self.tolerance, self.gap * (T[0] if w.size < self.active.size else 0.01))
+        cdef double share = 0.2 if w.size < self.active.size else 0.01
+        cdef double goal = max(0.9 * self.tolerance, share * self.gap)
         for at in range(w.size):
             i = self.chosen[at]
             w.beta[at] = before[at] = self.dual.beta[i]
@@ -232,7 +223,7 @@ cdef class Solver:
     ) noexcept nogil:
         """Make the active rows' gradient due for the changes of `rows` since `before`."""
         cdef Product* due = &self.due
-        cdef int64_t at
+        cdef int64_t at, i
         due.stage, due.n_sources = stage, 0
         due.targets, due.n_targets = self.active.order, self.active.size
         for at in range(n):
@@ -241,9 +232,12 @@ cdef class Solver:
             due.n_sources += due.changes[due.n_sources] != 0
         if self.is_linear:
             add_rows(&self.panel.sources.X, due.sources, due.changes, due.n_sources, self.weights)
-        elif self.cache.ring:
-            for at in range(due.n_sources):
-                reserve(&self.cache, due.sources[at], self.value_bytes)
+        elif self.cache.ring and stage == UPDATE:
+            for at in range(n):
+                i = rows[at]
+                # A row that has reached a bound seldom moves again.
+                if self.dual.low[i] < self.dual.beta[i] < self.dual.high[i]:
+                    reserve(&self.cache, self.members[i], self.value_bytes)
 
     cdef void multiply_panels(self, Panel* p, int64_t start, int64_t stop) noexcept nogil:
         cdef int64_t at, i
@@ -262,7 +256,7 @@ cdef class Solver:
 
 cdef void multiply_panel(Solver s, Panel* p, int64_t first, real* gram) noexcept nogil:
     cdef const Product* due = &s.due
-    cdef real[(BLOCK_ROWS + 1) * MAX_WIDTH] memory
+    cdef real[(BLOCK_ROWS + 2) * MAX_WIDTH] memory
     cdef real* block = <real*>aligned(memory)
     cdef int32_t[MAX_WIDTH] picks
     cdef vd[2 * TILE_VECTORS] sums

@@ -55,7 +55,7 @@ cdef inline bint _is_in_play(const Dual* d, int64_t i, double bottom, double top
 
 
 cdef inline bint shrink(Active* a, const Dual* d, double margin) noexcept nogil:
-    """Set aside the rows that are `margin` short of being in any violating pair, if they are many."""
+    """Set aside the rows that are `margin` short of any violating pair, if they are many."""
     cdef int64_t at, n_kept = 0, n_others = 0
     cdef int32_t i
     cdef bint is_kept

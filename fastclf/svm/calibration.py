@@ -8,7 +8,7 @@ import numpy as np
 
 from fastclf._core.arrays import Array
 from fastclf._core.threads import Job
-from fastclf.svm.decisions import PANEL_ROWS, Terms, _decide
+from fastclf.svm.decisions import PANEL_ROWS, Terms, decide_picked
 from fastclf.svm.dual import PROGRESS_UNITS, Machine, Solution
 
 N_FOLDS = 5
@@ -48,7 +48,7 @@ def _decisions(machine: Machine, solution: Solution, rows: Array, job: Job) -> A
 
     def decide(start: int) -> Array:
         picks = rows[start : start + PANEL_ROWS]
-        return _decide.decide(machine.function, source, source, picks, terms)
+        return decide_picked(machine.function, source, picks, terms)
 
     work = len(rows) * len(beta) * source.value_work
     parts = Job(job.n_threads).map(decide, range(0, len(rows), PANEL_ROWS), work)

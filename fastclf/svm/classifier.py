@@ -84,7 +84,9 @@ class SVC(FittedMachine):
         data = self._checked(X, y, sample_weight)
         n_classes, is_calibrated = len(self.classes_), self._wants_probabilities
         # An infinite C asks for a hard margin.
-        costs = min(self.C, 1e100) * (np.ones(len(data.y)) if data.weights is None else data.weights)
+        costs = min(self.C, 1e100) * (
+            np.ones(len(data.y)) if data.weights is None else data.weights
+        )
         rows, centre = self._rows(data, float(costs.max()))
         order = data.y.argsort(kind="stable").astype(np.int32)
         by_class = np.split(order, np.bincount(data.y, minlength=n_classes).cumsum()[:-1])
@@ -99,7 +101,9 @@ class SVC(FittedMachine):
 
             def solve(pair: tuple[int, int]) -> tuple[Solution, tuple[float, ...]]:
                 solution = machine.solve(pair, by_class[pair[0]], by_class[pair[1]], job)
-                return solution, calibrate(machine, pair, solution, seed, job) if is_calibrated else ()
+                return solution, calibrate(
+                    machine, pair, solution, seed, job
+                ) if is_calibrated else ()
 
             work = n_fits * len(pairs) * machine.work(2 * len(order) // n_classes)
             solutions, sigmoids = zip(*job.map(solve, pairs, work), strict=True)
@@ -159,7 +163,7 @@ class SVC(FittedMachine):
                 return rows, centre
             del rows
         rows = prepared(X, centre, FLOAT64, self.n_jobs)
-        if not rows.largest_norm < 1e300:
+        if not max(rows.largest_norm, self._function().magnitude(rows.largest_norm)) < 1e300:
             raise overflow()
         return rows, centre
 

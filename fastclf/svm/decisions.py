@@ -61,6 +61,15 @@ class Decider(NamedTuple):
         return _decide.decide(self.function, vectors, queries, picks, self.terms)
 
 
+def decide_picked(function: Function, rows: Rows, picks: Array, terms: Terms) -> Array:
+    """Decisions for some of the training rows, among which are the sources."""
+    return _decide.decide(function, rows, rows, picks, terms)
+
+
+def vote(decisions: Array, n_classes: int, breaks_ties: bool) -> Array:
+    return _decide.vote(decisions, n_classes, breaks_ties)
+
+
 def pair_numbers(n_support: Array) -> Array:
     """The pair of classes that each entry of `dual_coef_.T` belongs to."""
     n = len(n_support)

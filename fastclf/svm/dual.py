@@ -90,16 +90,22 @@ class Machine:
         high[:n_first], low[n_first:] = self.costs[first], -self.costs[second]
         gradient[:n_first], gradient[n_first:] = 1, -1
         problem = Problem(members, n_first, classes, low, high, beta, gradient)
+        # Every round packs the active rows, so long rows call for fewer and larger rounds.
+        most = 512 if self.rows.value_work < _CACHED_WORK else 1024
+        set_size = min(max(len(members) // 384 * 64, 384), most)
         max_effort = 30_000_000 + 1000 * len(members)
-        settings = Settings(self.tol, self.shrinks, self.max_steps, max_effort, SET[0])
+        settings = Settings(self.tol, self.shrinks, self.max_steps, max_effort, set_size)
         solver = _solve.Solver(self.function, self.rows, problem, settings, self._cache())
         self._run(solver, outer)
         if not np.isfinite(gradient).all():
             raise overflow()
         support = beta.nonzero()[0]
-        STATS.append((solver.entries, solver.rounds, solver.pops, solver.n_steps))
         return Solution(
-            members[support], beta[support], solver.intercept(), solver.n_steps, solver.gap < self.tol
+            members[support],
+            beta[support],
+            solver.intercept(),
+            solver.n_steps,
+            solver.gap < self.tol,
         )
 
     def _run(self, solver: "_solve.Solver", outer: Job) -> None:
@@ -130,13 +136,13 @@ class Machine:
             places = np.zeros(n_rows, np.int32)
             for rows in self.by_class:
                 places[rows] = np.arange(len(rows))
-            ring = np.empty(int(min(room / dtype.itemsize, n_rows**2)), dtype)
+            capacity = int(min(room / dtype.itemsize, n_rows**2))
+            ring = np.zeros(capacity + 16, dtype)[:capacity]  # a read may run a vector over
             starts = np.zeros((len(self.by_class), n_rows), np.int64)
             head = np.array([2 * len(ring)], np.int64)
             cache = self._local.cache = Cache(ring, head, 0, places, starts)
         return cache._replace(limit=int(cache.head[0]) + len(cache.ring))
 
-SET=[512]; STATS=[]
 
 def _multiply(solver: "_solve.Solver", job: Job) -> None:
     n_panels, work = solver.n_panels, solver.work

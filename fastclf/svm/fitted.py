@@ -11,7 +11,7 @@ from fastclf._core.matrix import FLOAT32, FLOAT64, Csr, Matrix, as_csr, as_dense
 from fastclf._core.state import expect, expect_array, expect_indices
 from fastclf._core.threads import Job
 from fastclf.svm.calibration import couple
-from fastclf.svm.decisions import PANEL_ROWS, Decider, Terms, _decide, pair_numbers, row_range
+from fastclf.svm.decisions import PANEL_ROWS, Decider, Terms, pair_numbers, row_range, vote
 from fastclf.svm.dual import overflow
 from fastclf.svm.kernels import KINDS, Function, centre_of, prepared
 
@@ -88,15 +88,15 @@ class FittedMachine(Classifier):
             return self._compute(X, lambda decisions: -decisions.ravel())
         if self.decision_function_shape == "ovo":
             return self._compute(X, lambda decisions: decisions)
-        return self._compute(X, lambda decisions: _decide.vote(decisions, n, True))
+        return self._compute(X, lambda decisions: vote(decisions, n, True))
 
     def predict(self, X: Any) -> Array:
-        """The likeliest class if there are probabilities, otherwise the one that wins most pairs."""
+        """The class that wins the most pairs, or with probabilities the likeliest."""
 
         def choose(decisions: Array) -> Array:
             if self._predicts_likeliest:
                 return self._couple(decisions).argmax(axis=1)
-            return _decide.vote(decisions, len(self.classes_), self.break_ties).argmax(axis=1)
+            return vote(decisions, len(self.classes_), self.break_ties).argmax(axis=1)
 
         codes = self._compute(X, choose)
         return self.classes_.take(codes)
@@ -197,7 +197,9 @@ class FittedMachine(Classifier):
         expect(n_pairs and self._kind in KINDS, "the kernel")
         expect(isinstance(self._degree, int) and 0 <= self._degree < 2**63, "the degree")
         expect(isinstance(self._gamma, float) and isinstance(self._coef0, float), "the kernel")
-        expect_indices(self.support_, "support_", np.int32, n, 2**31 if vectors is not None else n_columns)
+        expect_indices(
+            self.support_, "support_", np.int32, n, 2**31 if vectors is not None else n_columns
+        )
         expect_indices(self.n_support_, "n_support_", np.int32, n_classes, n + 1)
         expect(self.n_support_.sum() == n, "n_support_")
         expect_array(self._dual_coef, "dual_coef_", FLOAT64, (n_classes - 1, n))

@@ -53,7 +53,7 @@ cdef inline Rows view_rows(object rows) except *:
 
 
 cdef inline int open_panel(Panel* p, object function, object sources, object targets) except -1:
-    """Allocate for `kernels.Rows` of one form and type. `close_panel` must follow, come what may."""
+    """Allocate for `kernels.Rows` of one form and type. `close_panel` must always follow."""
     p.memory = p.slots = NULL
     p.is_packed = False
     p.function = Function(function.code, function.degree, function.gamma, function.coef0)
@@ -176,7 +176,7 @@ cdef inline void _apply(
                     store(row + at, mul(gamma, x))
                 if real is double:
                     if p.has_far_target or p.function.gamma * p.sources.norms[sources[i]] > FAR:
-                        _measure_far_rows(p, sources[i], row)
+                        _measure_far(p, sources[i], row)
             for at from 0 <= at < n * width by lanes:
                 # NaN comes from a query so far away that its norm overflows.
                 x = maximum(load(<const real*>out + at), splat(<real>-1000))
@@ -196,8 +196,8 @@ cdef inline void _apply(
                 store(out + at, hyperbolic_tangent(x, one))
 
 
-cdef inline void _measure_far_rows(const Panel* p, int64_t source, double* exponents) noexcept nogil:
-    """Far from the centre, norms and dot products cancel: take near pairs from their differences."""
+cdef inline void _measure_far(const Panel* p, int64_t source, double* exponents) noexcept nogil:
+    """Far from the centre, norms and dot products cancel: measure near pairs directly."""
     cdef double size, gamma = p.function.gamma
     cdef int64_t r
     for r in range(p.n_picks):

@@ -1,5 +1,6 @@
 """Kernel functions, and rows in the form in which they are evaluated."""
 
+import math
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -33,10 +34,12 @@ class Function(NamedTuple):
         """The error of a value in float32, for rows with at most this squared norm."""
         if self.kind == "linear" or not (1e-25 < largest_norm < 1e25 and self.gamma < 1e25):
             return np.inf
+        return 2**-24 * self.magnitude(largest_norm)
+
+    def magnitude(self, largest_norm: float) -> float:
+        """The largest number on the way to a value, up to 1e300."""
         size = max(1.0, self.gamma * largest_norm + (self.kind != "rbf") * abs(self.coef0))
-        if self.kind == "poly":
-            size = float(np.exp(min(self.degree * np.log(size), 100)))
-        return 2**-24 * size
+        return math.exp(min(math.log(size) * (self.degree if self.kind == "poly" else 1), 691))
 
 
 class Rows(NamedTuple):
