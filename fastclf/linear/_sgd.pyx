@@ -103,7 +103,7 @@ cdef class Descent:
             i = 0
             with nogil:
                 while is_sound and g.n_active and i < EPOCHS_PER_LOG and n_epochs < g.plan.max_iter:
-                    is_sound = _train_and_judge(g, entries + 2 * n * i)
+                    is_sound = _train_and_judge(g, n_epochs, entries + 2 * n * i)
                     i += 1
                     n_epochs += 1
                     # The bar follows the group that is furthest on.
@@ -137,11 +137,12 @@ cdef class Descent:
         return fits
 
 
-cdef bint _train_and_judge(Group* g, double* log) noexcept nogil:
+cdef bint _train_and_judge(Group* g, int64_t epoch, double* log) noexcept nogil:
     cdef int64_t k
     if g.plan.shuffle:
         shuffle(g)
-    if not run_epoch(g) or (g.n_held_out and not _score_held_out(g)):
+    cdef bint may_be_last = g.plan.tol >= 0 or epoch == g.plan.max_iter - 1
+    if not run_epoch(g, may_be_last) or (g.n_held_out and not _score_held_out(g)):
         return False
     for k in range(g.layout.n_classes):
         log[2 * k] = g.problems[k].mistakes

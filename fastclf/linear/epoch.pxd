@@ -1,7 +1,7 @@
 # One pass of gradient descent over the rows, for all of a group's classes at once.
 
 from libc.math cimport INFINITY, fabs, pow, sqrt
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from fastclf._core.random cimport draw_below
@@ -10,6 +10,7 @@ from fastclf._core.watch cimport stopped
 from fastclf.linear.losses cimport LossSum, curvature, descent
 from fastclf.linear.state cimport ADAPTIVE, INVSCALING, OPTIMAL, PA1, Group, Plan, Problem, rescale
 from fastclf.linear.vectors cimport (
+    Layout,
     Row,
     add_row,
     dense_dots,
@@ -20,9 +21,18 @@ from fastclf.linear.vectors cimport (
     stored_row,
 )
 
+cdef enum:
+    OWN_ROWS = 512
+
 
 cdef inline void score_row(Group* g, const Row* row) noexcept nogil:
-    if row.columns:
+    cdef int64_t k = g.active[0]
+    if row.columns and g.n_active == 1:
+        sparse_dots(
+            row, g.batch_raw + k, Layout(1, 1, g.layout.column_step),
+            g.batch_thresholds + k if g.batch_thresholds else NULL, g.dots + k,
+        )
+    elif row.columns:
         sparse_dots(row, g.batch_raw, g.layout, g.batch_thresholds, g.dots)
     else:
         dense_dots(row, g.batch_raw, g.active, g.n_active, g.batch_thresholds, g.dots)
@@ -175,14 +185,41 @@ cdef inline bint _learn_row(Group* g, int64_t i, bint begins_step, double share)
     return True
 
 
-cdef inline bint run_epoch(Group* g) noexcept nogil:
+cdef inline bint _learn_apart(Group* g, int64_t n) noexcept nogil:
+    """Each class learns the epoch's last n rows in an order of its own.
+
+    In one order, the last rows would raise one class just as they lower the others. Those errors
+    add up in the argmax, which costs two points of accuracy on Fashion-MNIST.
+    """
+    cdef int32_t[OWN_ROWS] order
+    cdef int32_t* active = g.active
+    cdef int64_t a, at, j, n_active = g.n_active
+    cdef double t = g.plan.t
+    cdef uint64_t seed
+    cdef bint is_sound = True
+    g.n_active = 1
+    for a in range(n_active):
+        g.active, g.plan.t = active + a, t
+        seed = g.plan.seed ^ <uint64_t>(g.problems[active[a]].label + 1) << 32
+        memcpy(order, g.order + g.n_rows - n, n * sizeof(int32_t))
+        for at in range(n):
+            j = at + draw_below(&seed, n - at)
+            order[at], order[j] = order[j], order[at]
+            is_sound = is_sound and not stopped(&g.watch) and _learn_row(g, order[at], True, 1)
+            _end_step(g)
+    g.active, g.n_active = active, n_active
+    return is_sound
+
+
+cdef inline bint run_epoch(Group* g, bint may_be_last) noexcept nogil:
     """False after Ctrl-C, or as for `_learn_row`."""
     cdef int64_t a, at, stop, start = 0, ahead = _rows_ahead(g)
+    cdef int64_t n_own = min(OWN_ROWS, g.n_rows) if may_be_last and g.plan.ends_apart else 0
     cdef double share
     for a in range(g.n_active):
         g.problems[g.active[a]].losses = LossSum(0, 1)
         g.problems[g.active[a]].mistakes = 0
-    while start < g.n_rows:
+    while start < g.n_rows - n_own:
         stop = min(start + g.plan.batch_size, g.n_rows)
         share = 1.0 / (stop - start) if g.plan.batch_size > 1 else 1
         for at in range(start, stop):
@@ -193,4 +230,4 @@ cdef inline bint run_epoch(Group* g) noexcept nogil:
         if g.batch_raw != g.raw:
             _publish(g, start, stop)
         start = stop
-    return True
+    return not n_own or _learn_apart(g, n_own)

@@ -163,6 +163,7 @@ class OnlineClassifier(LinearClassifier):
             "tol": -1 if tol is None else tol,
             "n_iter_no_change": self.n_iter_no_change,
             "shuffle": self.shuffle,
+            "ends_apart": self.shuffle and batch_size == 1 and len(self.classes_) > 2,
             "seed": seed + int(self.t_),  # another order for each call of partial_fit
             "t": self.t_,
         }

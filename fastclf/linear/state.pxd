@@ -40,6 +40,7 @@ cdef struct Plan:
     double tol  # negative for no stopping rule
     int64_t n_iter_no_change
     bint shuffle
+    bint ends_apart  # see `_learn_apart`
     uint64_t seed
     double t
 

@@ -108,7 +108,10 @@ def test_rows_of_weight_zero_are_absent():
     kept = y != 1
     absent = Perceptron().fit(X[kept], y[kept])
     np.testing.assert_array_equal(Perceptron().fit(X, y, sample_weight=kept).coef_, absent.coef_)
-    assert Perceptron(class_weight={1: 0}).fit(X, y).coef_[2].tolist() == absent.coef_[0].tolist()
+    # Three problems are shuffled in another way than one.
+    weightless = Perceptron(class_weight={1: 0}, shuffle=False).fit(X, y)
+    absent = Perceptron(shuffle=False).fit(X[kept], y[kept])
+    assert weightless.coef_[2].tolist() == absent.coef_[0].tolist()
 
 
 @pytest.mark.parametrize(
@@ -165,3 +168,16 @@ def test_misuse_is_named(call, message):
 def test_verbose_counts_epochs(capsys):
     Perceptron(verbose=True, max_iter=7, tol=None).fit(*noisy())
     assert "7/7" in capsys.readouterr().err
+
+
+def test_classes_end_a_shuffled_epoch_in_orders_of_their_own():
+    # With one order, the row that comes last would set all three weights at once.
+    X, y = np.ones((300, 1)), np.arange(300) % 3
+    settings = {"fit_intercept": False, "learning_rate": "constant", "eta0": 1, "penalty": None}
+    ends = [
+        SGDClassifier("squared_error", max_iter=1, tol=None, random_state=seed, **settings)
+        .fit(X, y)
+        .coef_.sum()
+        for seed in range(10)
+    ]
+    assert len(set(ends)) > 1
