@@ -34,6 +34,7 @@ _MODULES = (
     "model_selection",
     "neighbors",
     "pipeline",
+    "plot",
     "preprocessing",
     "svm",
     "text",

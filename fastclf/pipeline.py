@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from functools import cache
-from types import MethodType
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from fastclf._core.arrays import Array
 from fastclf._core.estimator import Estimator, is_estimator
+from fastclf._core.meta import available_if
 from fastclf._core.params import NONE, VERBOSE, param
 from fastclf._core.rows import take
 from fastclf._core.table import row_count
@@ -29,19 +29,12 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 def _if_last_step_has(name: str) -> Callable[[Method], Method]:
     """Hide a method, as callers choose by `hasattr`. A "passthrough" can only transform."""
 
-    class Conditional:
-        def __init__(self, method: Any) -> None:
-            self.method, self.__doc__ = method, method.__doc__
+    def check(pipeline: "Pipeline") -> None:
+        last = pipeline.steps[-1][1]
+        if not (name.endswith("transform") and _is_skipped(last)):
+            getattr(last, name)
 
-        def __get__(self, pipeline: Any, owner: Any = None) -> Any:
-            if pipeline is None:
-                return self.method
-            last = pipeline.steps[-1][1]
-            if not (name.endswith("transform") and _is_skipped(last)):
-                getattr(last, name)
-            return MethodType(self.method, pipeline)
-
-    return cast(Any, Conditional)
+    return available_if(check)
 
 
 class _NamedSteps(dict[str, Any]):

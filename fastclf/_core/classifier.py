@@ -48,18 +48,10 @@ class Training:
         return data if weights.all() else data.take(np.flatnonzero(weights))
 
 
-class Classifier(Estimator):
+class Supervised(Estimator):
+    """Learns from labels."""
+
     classes_: Array
-
-    if TYPE_CHECKING:
-
-        def predict(self, X: Any) -> Array: ...
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows, by weight, that are predicted correctly."""
-        from fastclf.metrics import accuracy_score
-
-        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
 
     def _training(
         self,
@@ -111,6 +103,23 @@ class Classifier(Estimator):
         """Raise, naming row and column, for infinity or for NaN that the model does not take."""
         self._schema.require_finite(X, self, rows)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+class Classifier(Supervised):
+    if TYPE_CHECKING:
+
+        def predict(self, X: Any) -> Array: ...
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows, by weight, that are predicted correctly."""
+        from fastclf.metrics import accuracy_score
+
+        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+
     def _check_state(self) -> None:
         super()._check_state()
         classes = self.classes_
@@ -122,7 +131,6 @@ class Classifier(Estimator):
         tags = super().__sklearn_tags__()
         tags.estimator_type = "classifier"
         tags.classifier_tags = ClassifierTags()
-        tags.target_tags.required = True
         return tags
 
 

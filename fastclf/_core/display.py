@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
+from typing import Any
 
 
 @dataclass
@@ -62,3 +63,9 @@ class Tabular:
 def printable(text: str) -> str:
     """`text` with its control characters spelled out, so that a terminal does not obey them."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def shortened(value: Any, limit: int = 40) -> str:
+    """One line of at most `limit` characters. Both ends stay, as names often differ in the last."""
+    text = printable(str(value))
+    return text if len(text) <= limit else f"{text[: limit // 2]}…{text[1 - (limit + 1) // 2 :]}"

@@ -1,4 +1,4 @@
-"""Picks rows of any input, in the container that it came in."""
+"""Picks rows or columns of any input, in the container that it came in."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from fastclf._core.arrays import Array
 from fastclf._core.matrix import as_csr
+from fastclf._core.table import as_array, as_table
 
 
 def indexable(X: Any) -> Any:
@@ -27,3 +28,15 @@ def take(X: Any, rows: Array) -> Any:
     if isinstance(X, (list, tuple, range)):
         return [X[row] for row in rows.tolist()]
     return X.take(rows) if hasattr(type(X), "take") else X[rows]
+
+
+def take_columns(X: Any, positions: list[int]) -> Any:
+    """The given columns of a frame, a dict, a list of dicts or an array."""
+    if (names := as_table(X).names) is None:
+        return as_array(X)[:, positions]
+    kept = [names[j] for j in positions]
+    if isinstance(X, Mapping):
+        return {name: X[name] for name in kept}
+    if isinstance(X, (list, tuple)):
+        return {name: [row.get(name) for row in X] for name in kept}
+    return X.select(kept) if hasattr(X, "column_names") else X[kept]

@@ -85,11 +85,14 @@ class Schema:
 
     def select(self, table: Table, model: "Estimator") -> list[Column]:
         """The table's columns that the model was fitted on, in that order."""
+        return [table.column(j) for j in self.positions_in(table, model)]
+
+    def positions_in(self, table: Table, model: "Estimator") -> Sequence[int]:
         ours, theirs = self.names, table.names
         # A frame without a header is numbered, and those numbers say nothing about our names.
         if ours is None or theirs is None or _is_numbered(ours) != _is_numbered(theirs):
             self._check_width(table.shape[1], model)
-            return [table.column(j) for j in range(self.n_columns)]
+            return range(self.n_columns)
         position = {name: j for j, name in enumerate(theirs)}
         if absent := [name for name in ours if name not in position]:
             more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""
@@ -97,7 +100,7 @@ class Schema:
                 f"X lacks columns that {type(model).__name__} was fitted on: "
                 f"{', '.join(map(repr, absent[:10]))}{more}."
             )
-        return [table.column(position[name]) for name in ours]
+        return [position[name] for name in ours]
 
     def check(self) -> None:
         """Raise unless the parts of a stored schema agree."""

@@ -40,15 +40,17 @@ def is_named(X: Any) -> bool:
     """Whether X carries column names."""
     if isinstance(X, (list, tuple)):
         return bool(X) and isinstance(X[0], Mapping)
-    return not isinstance(X, np.ndarray) and (isinstance(X, Mapping) or _is_frame(X))
+    if isinstance(X, np.ndarray) or hasattr(type(X), "tocsr"):  # scipy's DOK format is a dict
+        return False
+    return isinstance(X, Mapping) or _is_frame(X)
 
 
 def row_count(X: Any) -> int:
     """The rows of any input: a table, an array, a sparse matrix or a list of texts."""
-    if isinstance(X, Mapping):
-        return _from_dicts(X).shape[0]
     if shape := getattr(X, "shape", None):
         return int(shape[0])
+    if isinstance(X, Mapping):
+        return _from_dicts(X).shape[0]
     return len(X) if hasattr(X, "__len__") else len(as_array(X))
 
 

@@ -13,6 +13,7 @@ from fastclf._core.table import as_table, is_named
 from fastclf.model_selection.problem import Problem
 from fastclf.pipeline import make_pipeline
 from fastclf.preprocessing import TableEncoder, column_kinds
+from fastclf.text import TextVectorizer
 
 _WORDS_PER_TEXT = 30
 # Other libraries' namesakes are this many times slower, roughly.
@@ -72,6 +73,8 @@ def prepared(model: Any, profile: Profile) -> Any:
     core = innermost(model, through_pipelines=False)
     if hasattr(core, "steps") or profile.form == "sparse":
         return model
+    if profile.form == "texts":
+        return make_pipeline(TextVectorizer(), model)
     if "precomputed" in (getattr(core, "kernel", None), getattr(core, "metric", None)):
         return model
     if getattr(core, "_takes_categories", False) and not profile.needs_reading:

@@ -116,7 +116,8 @@ def _chosen(model: Any, table: Table, read: list[Column], columns: Any) -> list[
             raise ValueError("decision_boundary needs two columns, but the model has one.")
         return sorted(used, key=lambda j: not _is_numeric(read[j]))[:2]
     positions = []
-    for column in [columns] if isinstance(columns, (str, int)) else columns:
+    given: Any = [columns] if isinstance(columns, (str, int)) else columns
+    for column in given:
         if column not in names and not (is_integer(column) and 0 <= column < len(read)):
             raise ValueError(f"X has no column {column!r}.")
         positions.append(names.index(column) if column in names else int(column))
@@ -190,7 +191,7 @@ def _predict_plane(
 def _like(
     X: Any, table: Table, read: list[Column], rows: dict[int, Array], numbers: dict[int, Array]
 ) -> Any:
-    """Input of X's kind and types, whose column j has `numbers[j]` or else X's cells at `rows[j]`."""
+    """Input like X, whose column j has `numbers[j]` or else X's cells at `rows[j]`."""
     names = table.names or ()
     if is_named(X) and not isinstance(X, (dict, list, tuple)):
         import narwhals as nw

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from fastclf._core.arrays import Array
+from fastclf._core.display import shortened
 from fastclf._core.extras import require
 
 if TYPE_CHECKING:
@@ -32,12 +33,6 @@ def axes(ax: "Axes | None", width: float = 6.4, height: float = 4.6) -> Axes:
 
 def size_in_points(ax: Axes) -> Array:
     return np.array(ax.bbox.size) * 72 / ax.figure.dpi
-
-
-def shortened(value: Any, limit: int = 40) -> str:
-    """One line of at most `limit` characters. Both ends stay, as names often differ in the last."""
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
-    return text if len(text) <= limit else f"{text[: limit // 2]}…{text[1 - (limit + 1) // 2 :]}"
 
 
 def literal(text: str) -> str:

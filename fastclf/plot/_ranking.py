@@ -7,6 +7,7 @@ import numpy as np
 
 from fastclf import metrics
 from fastclf._core.arrays import Array
+from fastclf._core.display import shortened
 from fastclf._labels import as_labels, codes_in
 from fastclf._scoring import outputs_of
 from fastclf._scoring.names import positive_code
@@ -93,7 +94,7 @@ def _draw(
     named = sorted(areas, key=areas.__getitem__)[:6] if is_crowded else list(areas)
     texts = {}
     for key in named:
-        title = ": ".join(canvas.shortened(part, 32) for part in (name, key) if part)
+        title = ": ".join(shortened(part, 32) for part in (name, key) if part)
         score = f"{area_name} {areas[key]:.3f}"
         texts[key] = canvas.literal(f"{title} ({score})" if title else score)
     is_beside = len(texts) > 4

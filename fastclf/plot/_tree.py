@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastclf._core.arrays import Array
+from fastclf._core.display import shortened
 from fastclf._core.params import NONE, integer
 from fastclf._core.schema import Schema
 from fastclf.plot import _canvas as canvas
@@ -161,12 +162,12 @@ def _share(nodes: Tree, node: int, codes: Array) -> float:
 
 
 def _lines(box: _Box, nodes: Tree, classes: Array, codes: Array) -> list[str]:
-    condition = canvas.shortened(box.condition, _LINE * _CONDITION_LINES)
+    condition = shortened(box.condition, _LINE * _CONDITION_LINES)
     lines = textwrap.wrap(condition, _LINE, break_on_hyphens=False)
     if box.node is not None:
         name, n_rows = classes[codes[box.node]], nodes.n_node_samples[box.node]
         count = f"{_share(nodes, box.node, codes):.0%} of {n_rows:,} row{'s' * int(n_rows != 1)}"
-        outcome = f"→ {canvas.shortened(name, _LINE - 2)}"
+        outcome = f"→ {shortened(name, _LINE - 2)}"
         lines += [f"{outcome} ({count})"] if len(outcome + count) < _LINE else [outcome, count]
         if nodes.n_children[box.node] and not box.children:
             lines.append(f"split further: node {box.node}")

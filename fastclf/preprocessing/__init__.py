@@ -2,5 +2,17 @@
 
 from fastclf.preprocessing.encoder import TableEncoder
 from fastclf.preprocessing.kinds import column_kinds
+from fastclf.preprocessing.permutation import permutation_importance
+from fastclf.preprocessing.selection import SelectKBest, chi2, f_classif, mutual_info_classif
+from fastclf.preprocessing.summary import describe
 
-__all__ = ["TableEncoder", "column_kinds"]
+__all__ = [
+    "SelectKBest",
+    "TableEncoder",
+    "chi2",
+    "column_kinds",
+    "describe",
+    "f_classif",
+    "mutual_info_classif",
+    "permutation_importance",
+]

@@ -89,7 +89,7 @@ class Analysis:
     def _count(
         self, texts: list[Any], terms: "_count.Terms | None", learns: bool, n_jobs: int | None
     ) -> "list[tuple[Block, _count.Terms]]":
-        rewrite = self._rewriter and partial(self._rewriter.forms, known={})
+        rewrite = partial(self._rewriter.forms, known={}) if self._rewriter else None
         counters: dict[int, _count.Counter] = {}
 
         def count(rows: slice) -> "tuple[Block, _count.Terms]":

@@ -107,7 +107,7 @@ cdef inline int _put(uint8_t* out, uint32_t c) noexcept nogil:
 cdef inline int64_t find_words(
     const uint8_t* s, int64_t n, int64_t shortest, uint32_t* edges
 ) noexcept nogil:
-    """The runs between gaps, but no words of fewer characters than `shortest`. Needs n + 2 edges."""
+    """The runs between gaps, without words shorter than `shortest`. Needs n + 2 edges."""
     cdef int64_t i, k, n_edges = 0, n_words = 0, size
     cdef uint32_t start, end
     cdef int inside = 0, now

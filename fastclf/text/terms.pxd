@@ -87,7 +87,7 @@ cdef inline int32_t intern(Table* t, const uint8_t* s, int64_t n, uint64_t h) ex
 cdef inline int32_t _add(Table* t, Slot* slot, const uint8_t* s, int64_t n) except -1 nogil:
     cdef int64_t used = (<int64_t*>t.starts.data)[t.size]
     if t.size == 0x7FFFFFFE:
-        raise ValueError("The texts have more than 2^31 distinct terms. Set n_features to hash them.")
+        raise ValueError("The texts have over 2^31 distinct terms. Set n_features to hash them.")
     reserve(&t.letters, used + n)
     reserve(&t.starts, 8 * (t.size + 2))
     memcpy(<uint8_t*>t.letters.data + used, s, n)

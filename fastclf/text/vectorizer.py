@@ -86,7 +86,8 @@ class TextVectorizer(Transformer):
 
     - `weighting`: "tfidf", "tf", "count" or "binary". "auto" is "tfidf", or "tf" when hashing.
     - `norm`: "l2", "l1" or None. "auto" is "l2" for "tfidf" and "tf", and otherwise None.
-    - `sublinear_tf`: 1 + log(count) for the count. `smooth_idf`: as if one more text had every term.
+    - `sublinear_tf`: 1 + log(count) for the count.
+    - `smooth_idf`: as if one more text had every term.
     - `dtype`: of the output. `n_jobs`: threads, by default all.
     """
 
@@ -115,6 +116,9 @@ class TextVectorizer(Transformer):
     smooth_idf: bool = param(True, BOOLEAN)
     dtype: Any = param(np.float64, FLOAT_TYPE)
     n_jobs: int | None = param(None, N_JOBS)
+
+    if TYPE_CHECKING:
+        _frequencies: Array | None = None
 
     @fitting
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
@@ -177,12 +181,12 @@ class TextVectorizer(Transformer):
 
     def _learn(self, texts: list[Any]) -> list[Block]:
         # Texts must be read as they were at fit, whatever `set_params` does afterwards.
-        self._fitted_params = {**self.get_params(), "vocabulary": None}
+        self._fitted_params: dict[str, Any] = {**self.get_params(), "vocabulary": None}
         if not isinstance(self.stop_words, str | None):
             self._fitted_params["stop_words"] = sorted(self.stop_words)
         self._n_texts = len(texts)
         self._vocabulary: Vocabulary | None = None
-        self._frequencies: Array | None = None
+        self._frequencies = None
         analysis, needs_idf = Analysis(self), self._weighting() == "tfidf"
         if self.n_features is None and self.vocabulary is None:
             found = analysis.discover(texts, self.n_jobs)

@@ -78,7 +78,7 @@ def choose(
     if not len(kept):
         raise ValueError(
             f"min_df={min_df} and max_df={max_df} leave an empty vocabulary: none of the "
-            f"{len(terms)} terms is in at least {low:g} and at most {high:g} of the {n_texts} texts."
+            f"{len(terms)} terms is in {low:g} to {high:g} of the {n_texts} texts."
         )
     if max_features is not None and max_features < len(kept):
         kept = kept[np.sort(np.argsort(-totals[kept, 1], kind="stable")[:max_features])]

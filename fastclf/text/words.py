@@ -72,5 +72,5 @@ def _lemmatizer(language: str) -> Callable[[str], str]:
 
 def _unknown(name: str, language: str, choices: str) -> InvalidParameterError:
     return InvalidParameterError(
-        f"The {name!r} parameter of TextVectorizer is {language!r}, but the languages are {choices}."
+        f"The {name!r} parameter of TextVectorizer is {language!r}. Choose from {choices}."
     )

@@ -10,9 +10,9 @@ from numpy.testing import assert_array_equal
 from sklearn.utils import estimator_checks
 
 from fastclf.exceptions import NotFittedError
-from fastclf.preprocessing import TableEncoder
+from fastclf.preprocessing import SelectKBest, TableEncoder
 
-model = each([TableEncoder()])
+model = each([TableEncoder(), SelectKBest(k=2)])
 X, y = blobs()
 X = np.abs(X)
 
