@@ -18,6 +18,7 @@ _HOMES = {
     "LogisticRegression": "linear",
     "Perceptron": "linear",
     "Pipeline": "pipeline",
+    "RandomForestClassifier": "ensemble",
     "SGDClassifier": "linear",
     "SVC": "svm",
     "compare": "model_selection.comparison",
@@ -28,6 +29,7 @@ _MODULES = (
     "cost",
     "datasets",
     "dummy",
+    "ensemble",
     "exceptions",
     "linear",
     "metrics",
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
     from fastclf._core.config import show_config as show_config
     from fastclf.cost import MinimumCostClassifier as MinimumCostClassifier
     from fastclf.dummy import DummyClassifier as DummyClassifier
+    from fastclf.ensemble import RandomForestClassifier as RandomForestClassifier
     from fastclf.linear import LinearSVC as LinearSVC
     from fastclf.linear import LogisticRegression as LogisticRegression
     from fastclf.linear import Perceptron as Perceptron

@@ -13,6 +13,7 @@ from fastclf import (
     LinearSVC,
     LogisticRegression,
     Perceptron,
+    RandomForestClassifier,
     SGDClassifier,
 )
 
@@ -30,10 +31,12 @@ CLASSIFIERS = [
     DecisionTreeClassifier(random_state=0),
     DecisionTreeClassifier(criterion="entropy", max_depth=4, random_state=0),
     DecisionTreeClassifierCV(cv=3),
+    RandomForestClassifier(12, random_state=0),
 ]
 
 # These give the same bits on every instruction set. The others sum in another order.
 EXACT = (
+    RandomForestClassifier,
     Perceptron,
     SGDClassifier,
     KNeighborsClassifierCV,

@@ -244,6 +244,47 @@ OP vd vd_load_float(const float *p) { LOOP(vd, p[i]); }
 OP vi vi_load_bytes(const uint8_t *p) { LOOP(vi, p[i]); }
 #endif
 
+/* ---- Whole numbers, and pairs of them ---- */
+
+#if defined(SIMD_AVX512)
+OP vd vd_load_whole(const int32_t *p) { return _mm512_cvtepi32_pd(_mm256_loadu_si256((const __m256i *)p)); }
+OP vl vl_unzip(vl a, vl b, int odd) {
+    return (vl)_mm512_permutex2var_epi64((x86_int)a, (x86_int)((vl){0, 2, 4, 6, 8, 10, 12, 14} + odd), (x86_int)b);
+}
+#elif defined(SIMD_AVX2)
+OP vd vd_load_whole(const int32_t *p) { return _mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *)p)); }
+OP vl vl_unzip(vl a, vl b, int odd) {
+    return (vl)_mm256_permute4x64_pd(odd ? _mm256_unpackhi_pd((vd)a, (vd)b) : _mm256_unpacklo_pd((vd)a, (vd)b), 0xD8);
+}
+#else
+OP vd vd_load_whole(const int32_t *p) { LOOP(vd, p[i]); }
+OP vl vl_unzip(vl a, vl b, int odd) { LOOP(vl, i ? AT(b, odd) : AT(a, odd)); }
+#endif
+
+#ifdef SIMD_PLAIN
+typedef struct { int64_t lane[2]; } v2;
+OP void v2_add_to(int64_t *p, v2 a) { p[0] += a.lane[0]; p[1] += a.lane[1]; }
+#else
+typedef int64_t v2 __attribute__((vector_size(16)));
+OP void v2_add_to(int64_t *p, v2 a) { v2 r; memcpy(&r, p, 16); r += a; memcpy(p, &r, 16); }
+#endif
+OP v2 v2_load(const int64_t *p) { v2 r; memcpy(&r, p, 16); return r; }
+
+/* ---- Threads that wait for each other ---- */
+
+#ifdef __GNUC__
+#define atomic_replace(address, old, new) __sync_bool_compare_and_swap(address, old, new)
+#else
+#define atomic_replace(address, old, new) (_InterlockedCompareExchange64(address, new, old) == (old))
+#endif
+#ifdef _WIN32
+__declspec(dllimport) int __stdcall SwitchToThread(void);
+#define yield_core() SwitchToThread()
+#else
+#include <sched.h>
+#define yield_core() sched_yield()
+#endif
+
 /* ---- Across lanes ---- */
 
 #if defined(SIMD_AVX512)

@@ -31,6 +31,8 @@ cdef extern from "simd.h" nogil:
     int lowest_bit(uint64_t mask)  # mask must not be 0
     int64_t atomic_add(int64_t* address, int64_t n)  # returns the value before
     int64_t atomic_read(const int64_t* address)
+    bint atomic_replace(int64_t* address, int64_t old, int64_t new)  # only if it holds `old`
+    void yield_core()
 
     # Memory need not be aligned.
     vf load "vf_load"(const float* p)
@@ -152,6 +154,14 @@ cdef extern from "simd.h" nogil:
     vd load_wide "vd_load_float"(const float* p)
     vd load_wide "vd_load"(const double* p)
     vi load_bytes "vi_load_bytes"(const uint8_t* p)
+    vd load_whole "vd_load_whole"(const int32_t* p)
+
+    # Two int64 values, whatever the vector length.
+    ctypedef struct v2:
+        pass
+    v2 load_pair "v2_load"(const int64_t* p)
+    void add_pair "v2_add_to"(int64_t* p, v2 a)
+    vl unzip "vl_unzip"(vl a, vl b, bint odd)  # the even or the odd lanes of a, then those of b
 
     vi gather "vi_gather"(const int32_t* p, vi at)
     vi permute "vi_permute"(vi a, vi at)  # at is taken modulo LANES

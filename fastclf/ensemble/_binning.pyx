@@ -43,7 +43,7 @@ cdef void _copy(
 
 
 def cut(values, weights, double zeros, int max_bins):
-    """Each bin's least and greatest value. `values` are sorted, and unlisted zeros weigh `zeros`."""
+    """Each bin's least and greatest value. `values` are sorted; unlisted zeros weigh `zeros`."""
     cdef int64_t n = len(values)
     cdef bint is_float32 = values.itemsize == 4
     distinct, ranges = np.empty((n + 2, 2)), np.empty((min(n + 1, max_bins), 2))

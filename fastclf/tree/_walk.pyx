@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memset
 
 from fastclf._core.matrix cimport Matrix, address, view
 from fastclf._core.simd cimport real
-from fastclf.tree.values cimport lower_bound
+from fastclf.tree.values cimport level_branch
 
 cdef enum:
     BLOCK = 64  # rows that descend together, so that their cache misses overlap
@@ -184,9 +184,7 @@ cdef inline void _descend(
 
 
 cdef inline int32_t _level_branch(Walker tree, int64_t node, double code) noexcept nogil:
-    cdef int64_t at, stop = tree.level_starts[node + 1]
-    if 0 <= code < 0x7FFFFFFF:
-        at = lower_bound(&tree.levels[0], tree.level_starts[node], stop, <int32_t>code)
-        if at < stop and tree.levels[at] == code:
-            return tree.level_branches[at]
-    return tree.missing_branch[node]
+    cdef int64_t at = tree.level_starts[node], n = tree.level_starts[node + 1] - at
+    return level_branch(
+        &tree.levels[at], &tree.level_branches[at], n, code, tree.missing_branch[node]
+    )

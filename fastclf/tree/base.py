@@ -1,6 +1,5 @@
 """What the decision tree and its cross-validated form share: all but the choice of pruning."""
 
-import copy
 import math
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,6 +14,7 @@ from fastclf._core.dispatch import Kernel
 from fastclf._core.extras import require
 from fastclf._core.matrix import MAX_LENGTH, Csr, Matrix
 from fastclf._core.params import param
+from fastclf._core.state import expect, expect_array
 from fastclf._core.threads import Job, for_rows
 from fastclf._labels import as_cost
 from fastclf.tree.columns import column_kinds
@@ -138,9 +138,19 @@ class BaseTree(Classifier):
 
     def _with_tree(self, tree: Tree) -> Self:
         """A copy that predicts by another tree on the same columns and classes."""
-        other = copy.copy(self)
-        other.tree_, other._cache = tree, {}
+        return self._with(tree_=tree)
+
+    def _with(self, **attributes: Any) -> Self:
+        # `copy.copy` would check the fitted state, which may not be complete yet.
+        other = object.__new__(type(self))
+        other.__dict__ = {**vars(self), "_cache": {}, **attributes}
         return other
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        check_tree(self.tree_, self.n_features_in_, len(self.classes_))
+        if self._regret is not None:
+            expect_array(self._regret, "cost", np.float64, (len(self.classes_),) * 2)
 
     def _count_features(self) -> int:
         wanted, n = self.max_features, self.n_features_in_
@@ -205,6 +215,14 @@ class BaseTree(Classifier):
                 float(visits.sum() / visits[0]),
             )
         return self._cache["predictor"]
+
+
+def check_tree(tree: Any, n_columns: int, n_classes: int) -> None:
+    """Raise unless a stored tree is safe to use."""
+    expect(type(tree) is Tree, "a tree")
+    tree.check(n_columns)
+    expect_array(tree.class_weights, "class_weights", np.float64, (None, n_classes))
+    expect(tree.n_node_samples.min() > 0, "n_node_samples")
 
 
 def _regret(cost: Array) -> Array:

@@ -31,6 +31,13 @@ cdef inline int64_t lower_bound(
     return start + (n == 1 and keys[start] < key)
 
 
+cdef inline int32_t level_branch(
+    const int32_t* levels, const int32_t* branches, int64_t n, double code, int32_t unlisted
+) noexcept nogil:
+    cdef int64_t at = lower_bound(levels, 0, n, <int32_t>code) if 0 <= code < 0x7FFFFFFF else n
+    return branches[at] if at < n and levels[at] == code else unlisted
+
+
 cdef inline double stored(const Matrix* X, int64_t at) noexcept nogil:
     return (<const float*>X.values)[at] if X.is_float32 else (<const double*>X.values)[at]
 
