@@ -16,6 +16,8 @@ _HOMES = {
     "MinimumCostClassifier": "cost",
     "LinearSVC": "linear",
     "LogisticRegression": "linear",
+    "MLPClassifier": "neural",
+    "NeighborhoodComponentsAnalysis": "neighbors",
     "Perceptron": "linear",
     "Pipeline": "pipeline",
     "RandomForestClassifier": "ensemble",
@@ -35,6 +37,7 @@ _MODULES = (
     "metrics",
     "model_selection",
     "neighbors",
+    "neural",
     "pipeline",
     "plot",
     "preprocessing",
@@ -56,6 +59,8 @@ if TYPE_CHECKING:
     from fastclf.model_selection.comparison import compare as compare
     from fastclf.neighbors import KNeighborsClassifier as KNeighborsClassifier
     from fastclf.neighbors import KNeighborsClassifierCV as KNeighborsClassifierCV
+    from fastclf.neighbors import NeighborhoodComponentsAnalysis as NeighborhoodComponentsAnalysis
+    from fastclf.neural import MLPClassifier as MLPClassifier
     from fastclf.pipeline import Pipeline as Pipeline
     from fastclf.pipeline import make_pipeline as make_pipeline
     from fastclf.svm import SVC as SVC

@@ -12,6 +12,7 @@ from fastclf import (
     KNeighborsClassifierCV,
     LinearSVC,
     LogisticRegression,
+    MLPClassifier,
     Perceptron,
     RandomForestClassifier,
     SGDClassifier,
@@ -22,6 +23,7 @@ CLASSIFIERS = [
     SVC(C=0.1, tol=1e-9, break_ties=True),  # a tight tol, since rounding changes the solver's path
     LinearSVC(),
     LogisticRegression(),
+    MLPClassifier((70, 20), learning_rate_init=0.01, tol=0.1, n_iter_no_change=4, random_state=0),
     Perceptron(),
     SGDClassifier("log_loss", penalty="elasticnet", average=True, random_state=0),
     KNeighborsClassifier(),

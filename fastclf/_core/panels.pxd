@@ -109,19 +109,41 @@ cdef inline void multiply(
     )
 
 
-cdef inline void multiply_narrow(
+cdef inline void product(
     const real* left, int64_t row_step, int64_t depth_step, int64_t n_rows,
-    const real* panel, int64_t panel_step, int64_t depth,
-    real* out, int64_t out_step, bint adds, int64_t n_vectors,
+    const real* right, int64_t right_step, int64_t n_columns, int64_t depth,
+    real* out, int64_t out_step, bint adds,
 ) noexcept nogil:
-    """`multiply` for only the first `n_vectors` vectors (1 to TILE_VECTORS) of the panel."""
-    cdef int64_t n
-    for n in range(1, TILE_VECTORS + 1):  # unrolled, so that each width has a loop of its own
-        if n == n_vectors:
-            _multiply(
-                splat(<real>0), left, NULL, row_step, depth_step, n_rows, panel, panel_step, depth,
-                out, out_step, adds, n,
-            )
+    """`multiply` for any number of rows and columns. Columns are rounded up to whole vectors."""
+    cdef int64_t i, at, n, n_vectors, lanes = VECTOR_BYTES // sizeof(real)
+    cdef const real* rows
+    cdef real* tile
+    for at from 0 <= at < n_columns by TILE_VECTORS * lanes:
+        n_vectors = min((n_columns - at + lanes - 1) // lanes, <int64_t>TILE_VECTORS)
+        for i from 0 <= i < n_rows by TILE_ROWS:
+            rows, n = left + i * row_step, min(n_rows - i, <int64_t>TILE_ROWS)
+            tile = out + i * out_step + at
+            # A constant width keeps the sums in registers.
+            if n_vectors == TILE_VECTORS:
+                _multiply(
+                    splat(<real>0), rows, NULL, row_step, depth_step, n, right + at, right_step,
+                    depth, tile, out_step, adds, TILE_VECTORS,
+                )
+            elif n_vectors == 1:
+                _multiply(
+                    splat(<real>0), rows, NULL, row_step, depth_step, n, right + at, right_step,
+                    depth, tile, out_step, adds, 1,
+                )
+            elif n_vectors == 2:
+                _multiply(
+                    splat(<real>0), rows, NULL, row_step, depth_step, n, right + at, right_step,
+                    depth, tile, out_step, adds, 2,
+                )
+            else:
+                _multiply(
+                    splat(<real>0), rows, NULL, row_step, depth_step, n, right + at, right_step,
+                    depth, tile, out_step, adds, TILE_VECTORS - 1,
+                )
 
 
 cdef inline void multiply_picked(

@@ -17,7 +17,6 @@ from fastclf.linear.objective cimport HINGE
 from fastclf.linear.products cimport row_add, row_dot
 from fastclf.linear.vectors cimport Row, prefetch_row, stored_row
 
-cdef double SH = float(__import__("os").environ.get("SH",1))
 # Shuffled whole, so that an epoch reads these in order.
 cdef struct Entry:
     int64_t row
@@ -95,8 +94,8 @@ cdef void _epoch(Dual* s) noexcept nogil:
     cdef Entry* entries = s.entries
     cdef int64_t at, n = s.n_active, n_kept = 0, d = X.n_columns
     cdef double slope, sign, bound, alpha, change, lowest = 0, highest = 0, gap = 0, gained = 0
-    cdef double above = SH * s.highest if s.highest > 0 else INFINITY
-    cdef double below = SH * s.lowest if s.lowest < 0 else -INFINITY
+    cdef double above = s.highest if s.highest > 0 else INFINITY
+    cdef double below = s.lowest if s.lowest < 0 else -INFINITY
     cdef Entry e
     cdef Row row
     for at in range(n):

@@ -65,6 +65,7 @@ def default_models(profile: Profile, random_state: Any) -> dict[str, Any]:
         "nearest neighbours": fastclf.KNeighborsClassifier(metric=metric),
         "kernel SVM": fastclf.SVC(),
         "random forest": fastclf.RandomForestClassifier(**seeded),
+        "neural network": fastclf.MLPClassifier(**seeded),
     }
     return {k: model for k, model in models.items() if model._takes_sparse or not profile.is_sparse}
 

@@ -1,0 +1,5 @@
+"""Neural networks."""
+
+from fastclf.neural.classifier import MLPClassifier
+
+__all__ = ["MLPClassifier"]
