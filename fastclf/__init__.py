@@ -11,6 +11,7 @@ _HOMES = {
     "DecisionTreeClassifier": "tree",
     "DecisionTreeClassifierCV": "tree",
     "DummyClassifier": "dummy",
+    "HistGradientBoostingClassifier": "ensemble",
     "KNeighborsClassifier": "neighbors",
     "KNeighborsClassifierCV": "neighbors",
     "MinimumCostClassifier": "cost",
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from fastclf._core.config import show_config as show_config
     from fastclf.cost import MinimumCostClassifier as MinimumCostClassifier
     from fastclf.dummy import DummyClassifier as DummyClassifier
+    from fastclf.ensemble import HistGradientBoostingClassifier as HistGradientBoostingClassifier
     from fastclf.ensemble import RandomForestClassifier as RandomForestClassifier
     from fastclf.linear import LinearSVC as LinearSVC
     from fastclf.linear import LogisticRegression as LogisticRegression

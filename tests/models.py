@@ -8,6 +8,7 @@ from fastclf import (
     SVC,
     DecisionTreeClassifier,
     DecisionTreeClassifierCV,
+    HistGradientBoostingClassifier,
     KNeighborsClassifier,
     KNeighborsClassifierCV,
     LinearSVC,
@@ -33,11 +34,13 @@ CLASSIFIERS = [
     DecisionTreeClassifier(random_state=0),
     DecisionTreeClassifier(criterion="entropy", max_depth=4, random_state=0),
     DecisionTreeClassifierCV(cv=3),
+    HistGradientBoostingClassifier(max_iter=12, min_samples_leaf=5, random_state=0),
     RandomForestClassifier(12, random_state=0),
 ]
 
 # These give the same bits on every instruction set. The others sum in another order.
 EXACT = (
+    HistGradientBoostingClassifier,
     RandomForestClassifier,
     Perceptron,
     SGDClassifier,

@@ -148,12 +148,13 @@ cdef class Coder:
     cdef const double* thresholds
     cdef const int64_t* level_starts
     cdef const uint8_t* level_bins
+    cdef const int32_t[::1] sources
     cdef void* tables  # dense only; by column, the last threshold of each group and then all
     cdef readonly int64_t block_rows
 
     def __init__(self, bins, X, rows, codes):
         self.X, self.n_rows, self.block_rows = view(X), codes.shape[1], BLOCK_ROWS
-        tables = np.empty((0 if self.X.row_starts else self.X.n_columns, TABLE_SIZE), X.dtype)
+        tables = np.empty((0 if self.X.row_starts else len(codes), TABLE_SIZE), X.dtype)
         self.owners = bins, X, rows, codes, tables
         self.rows = <const int64_t*>address(rows)
         self.codes = <uint8_t*>address(codes)
@@ -161,7 +162,7 @@ cdef class Coder:
         self.thresholds = <const double*>address(bins.thresholds)
         self.level_starts = <const int64_t*>address(bins.level_starts)
         self.level_bins = <const uint8_t*>address(bins.level_bins)
-        self.tables = address(tables)
+        self.tables, self.sources = address(tables), bins.sources
         cdef int64_t column
         for column in range(len(tables)):
             if self.X.is_float32:
@@ -209,8 +210,8 @@ cdef void _code_dense(Coder c, const real* tables, int64_t start, int64_t stop) 
     cdef real value
     for i in range(start, stop):
         offsets[i - start] = (c.rows[i] if c.rows else i) * c.X.row_step
-    for column in range(c.X.n_columns):
-        values = <const real*>c.X.values + column * c.X.column_step
+    for column in range(c.sources.shape[0]):
+        values = <const real*>c.X.values + c.sources[column] * c.X.column_step
         table, out = tables + column * TABLE_SIZE, c.codes + column * c.n_rows + start
         level_bins = c.level_bins + c.level_starts[column]
         n_levels = c.level_starts[column + 1] - c.level_starts[column]

@@ -13,6 +13,7 @@ from fastclf._core.simd cimport lane, prefetch
 from fastclf._core.watch cimport Watch, stopped, watch
 from fastclf.ensemble.cuts cimport best_threshold, search_cuts
 from fastclf.ensemble.groups cimport search_groups
+from fastclf.ensemble.memory cimport zeros
 from fastclf.ensemble.sapling cimport SUMS_WIDTH, Codes, Draw, Node, Sapling, Tally
 from fastclf.tree.criteria cimport TABLE_WIDTH, Class, Criterion, Sets, impurity
 from fastclf.tree.subsets cimport Group
@@ -81,31 +82,28 @@ cdef class Grower:
         self.min_rows_split = max(limits.min_rows_split, 2 * limits.min_rows_leaf)
         self.min_weight_share, self.min_gain_share = limits.min_weight_leaf / n, limits.min_gain / n
         s.parent.criterion, s.parent.min_rows_leaf = &s.criterion, limits.min_rows_leaf
-        s.parent.classes = s.classes = <Class*>self._zeros(k * sizeof(Class))
+        s.parent.classes = s.classes = <Class*>zeros(self.arrays, k * sizeof(Class))
 
         size, n_levels = min(n, max_draws) + 1, int(np.diff(bins.level_starts).max())
-        self.draws = <Draw*>self._zeros(size * sizeof(Draw))
-        self.columns = <int32_t*>self._zeros(4 * d)
-        s.keys, s.best_keys = <uint8_t*>self._zeros(size), <uint8_t*>self._zeros(size)
-        s.spare = <int32_t*>self._zeros(size * sizeof(Draw))
-        s.sums = <int32_t*>self._zeros(4 * (k + 1) * SUMS_WIDTH)
-        s.candidates = <int32_t*>self._zeros(4 * 6 * SUMS_WIDTH)
+        self.draws = <Draw*>zeros(self.arrays, size * sizeof(Draw))
+        self.columns = <int32_t*>zeros(self.arrays, 4 * d)
+        s.keys = <uint8_t*>zeros(self.arrays, size)
+        s.best_keys = <uint8_t*>zeros(self.arrays, size)
+        s.spare = <int32_t*>zeros(self.arrays, size * sizeof(Draw))
+        s.sums = <int32_t*>zeros(self.arrays, 4 * (k + 1) * SUMS_WIDTH)
+        s.candidates = <int32_t*>zeros(self.arrays, 4 * 6 * SUMS_WIDTH)
         for cut in range(SUMS_WIDTH):
             s.candidates[SUMS_WIDTH + cut] = cut
-        s.table = <double*>self._zeros(8 * k * TABLE_WIDTH)
-        s.slots = <int32_t*>self._zeros(4 * n_levels + 4) + 1
-        s.groups = <Group*>self._zeros((n_levels + 2) * sizeof(Group))
-        s.group_weights = <double*>self._zeros(8 * (n_levels + 3) * k)
-        s.listed = <int32_t*>self._zeros(8 * n_levels)
+        s.table = <double*>zeros(self.arrays, 8 * k * TABLE_WIDTH)
+        s.slots = <int32_t*>zeros(self.arrays, 4 * n_levels + 4) + 1
+        s.groups = <Group*>zeros(self.arrays, (n_levels + 2) * sizeof(Group))
+        s.group_weights = <double*>zeros(self.arrays, 8 * (n_levels + 3) * k)
+        s.listed = <int32_t*>zeros(self.arrays, 8 * n_levels)
         # The copy reads every column once, so it pays only if the subtree reads as many.
         if n * d > 4 * CACHE_BYTES and d <= 12 * self.max_features:
             self.compact_limit = COMPACT_BYTES // d
-            self.compact = <uint8_t*>self._zeros(COMPACT_BYTES)
-            self.compact_rows = <int32_t*>self._zeros(4 * self.compact_limit)
-
-    cdef void* _zeros(self, n_bytes) except NULL:
-        self.arrays.append(np.zeros(n_bytes + 128, np.uint8))  # Vectors reach past the end.
-        return <void*>((<size_t>address(self.arrays[len(self.arrays) - 1]) + 63) & ~<size_t>63)
+            self.compact = <uint8_t*>zeros(self.arrays, COMPACT_BYTES)
+            self.compact_rows = <int32_t*>zeros(self.arrays, 4 * self.compact_limit)
 
     def __dealloc__(self):
         free(self.nodes)

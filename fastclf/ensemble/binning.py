@@ -20,13 +20,16 @@ MAX_BINS = 255
 MISSING_BIN = 255
 PADDING = 64  # readable bytes after the last code
 _VALUE_WORK = 6
+_GROUP = 8
+_PAGE_SUPPORT = 10  # A page is added only for levels with so many rows.
 
 
 @dataclass(eq=False)
 class Bins:
     """Each column's bins, at starts[column]:starts[column + 1] of the arrays by bin.
 
-    Missing values are in none of them: their code is `MISSING_BIN`.
+    Missing values are in none of them: their code is `MISSING_BIN`. A category with too many levels
+    continues in further columns, or pages, after those of X. Each treats the rest as missing.
     """
 
     starts: Array  # int64
@@ -35,10 +38,16 @@ class Bins:
     thresholds: Array  # float64, by bin: x <= threshold up to this bin; infinity in the last
     level_starts: Array  # int64, by column; only an unordered category has levels
     level_bins: Array  # uint8, by level's code; MISSING_BIN if it was not seen
+    sources: Array  # int32, by column: the column of X
 
     @property
     def n_bins(self) -> Array:
         return np.diff(self.starts).astype(np.int32)
+
+    @property
+    def group_bins(self) -> Array:
+        """The most bins in each group of columns that histograms.pxd describes."""
+        return np.maximum.reduceat(self.n_bins, np.arange(0, len(self.sources), _GROUP))
 
     def of_levels(self, column: int) -> Array:
         """The bin of each of a category's codes. Later codes are missing values."""
@@ -46,7 +55,7 @@ class Bins:
 
     def codes(self, X: Matrix, n_jobs: int | None, rows: Array | None = None) -> Array:
         """The bins of X, or of X[rows], as uint8 of the shape (columns, rows)."""
-        n_rows, n_columns = X.shape[0] if rows is None else len(rows), X.shape[1]
+        n_rows, n_columns = X.shape[0] if rows is None else len(rows), len(self.sources)
         codes = np.empty(n_rows * n_columns + PADDING, np.uint8)[:-PADDING].reshape(n_columns, -1)
         rows = None if rows is None else np.ascontiguousarray(rows, np.int64)
         coder = _binning.Coder(self, X.canonical() if isinstance(X, Csr) else X, rows, codes)
@@ -63,11 +72,12 @@ def learn_bins(
     weights: Array | None = None,
     rows: Array | None = None,
     max_rows: int | None = 200_000,
+    max_pages: int = 1,
 ) -> Bins:
     """Bins of about equal weight for the finite or missing values of X, or of X[rows].
 
-    A value or level has a bin to itself if it is frequent or if there is room for all. The rarest
-    levels share the last bin. Numbers are cut on at most `max_rows` rows, the same for every fit.
+    A value or level has a bin to itself if it is frequent or if there is room for all. The
+    heaviest levels come first. Numbers are cut on at most `max_rows` rows, the same for every fit.
     `weights` has one entry per row of X.
     """
     all_rows = np.arange(X.shape[0]) if rows is None else np.ascontiguousarray(rows, np.int64)
@@ -81,16 +91,22 @@ def learn_bins(
     ranges = cut(X, sample, sample_weights, max_bins, job)  # type: ignore[arg-type]
 
     level_bins = [np.empty(0, np.uint8)] * X.shape[1]
+    sources = list(range(X.shape[1]))
     for column in np.flatnonzero(kinds.n_levels).tolist():
         assert not isinstance(X, Csr)
-        level_bins[column], ranges[column] = _bin_levels(
-            X[:, column][all_rows], None if weights is None else weights[all_rows], max_bins
-        )
+        own_weights = None if weights is None else weights[all_rows] / weights.max()
+        pages = _bin_levels(X[:, column][all_rows], own_weights, max_bins, max_pages)
+        level_bins[column], ranges[column] = pages[0]
+        for page_bins, page_ranges in pages[1:]:
+            level_bins.append(page_bins)
+            ranges.append(page_ranges)
+            sources.append(column)
     starts = np.cumsum([0, *map(len, ranges)], dtype=np.int64)
     lows, highs = np.concatenate(ranges).T.copy()
-    thresholds = _binning.thresholds(starts, lows, highs, kinds.is_ranked)
+    thresholds = _binning.thresholds(starts, lows, highs, kinds.is_ranked[sources])
     level_starts = np.cumsum([0, *map(len, level_bins)], dtype=np.int64)
-    return Bins(starts, lows, highs, thresholds, level_starts, np.concatenate(level_bins))
+    levels = level_starts, np.concatenate(level_bins)
+    return Bins(starts, lows, highs, thresholds, *levels, np.array(sources, np.int32))
 
 
 def _cut_dense(
@@ -138,14 +154,20 @@ def _cut(values: Array, weights: Array, zeros: float, max_bins: int) -> Array:
     return _binning.cut(values[order], weights[order], zeros, max_bins)
 
 
-def _bin_levels(values: Array, weights: Array | None, max_bins: int) -> tuple[Array, Array]:
-    """Each level's bin, and each bin's least and greatest level."""
-    totals = np.bincount((np.fmax(values, -1) + 1).astype(np.intp), weights)[1:]
-    seen = np.flatnonzero(totals)
-    n_alone = len(seen) if len(seen) <= max_bins else max_bins - 1
+def _bin_levels(
+    values: Array, weights: Array | None, max_bins: int, max_pages: int
+) -> list[tuple[Array, Array]]:
+    """For each page, each level's bin, and each bin's level as its least and greatest value."""
+    codes = (np.fmax(values, -1) + 1).astype(np.intp)
+    counts = np.bincount(codes)[1:]
+    totals = counts if weights is None else np.bincount(codes, weights)[1:]
+    seen = np.flatnonzero(counts)
     by_weight = seen[np.argsort(-totals[seen], kind="stable")]
-    alone, pooled = np.sort(by_weight[:n_alone]), by_weight[n_alone:]
-    bins = np.full(len(totals) or 1, MISSING_BIN, np.uint8)
-    bins[alone], bins[pooled] = np.arange(n_alone), n_alone
-    ranges = np.column_stack([alone, alone]).astype(np.float64)
-    return bins, np.vstack([ranges, [pooled.min(), pooled.max()]]) if len(pooled) else ranges
+    n_pages = -(-int((counts >= _PAGE_SUPPORT).sum()) // max_bins)
+    pages = []
+    for page in range(min(n_pages, max_pages) or 1):
+        levels = np.sort(by_weight[page * max_bins :][:max_bins])
+        bins = np.full(len(counts) or 1, MISSING_BIN, np.uint8)
+        bins[levels] = np.arange(len(levels))
+        pages.append((bins, np.column_stack([levels, levels]).astype(np.float64)))
+    return pages

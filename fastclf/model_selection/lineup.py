@@ -66,6 +66,7 @@ def default_models(profile: Profile, random_state: Any) -> dict[str, Any]:
         "kernel SVM": fastclf.SVC(),
         "random forest": fastclf.RandomForestClassifier(**seeded),
         "neural network": fastclf.MLPClassifier(**seeded),
+        "gradient boosting": fastclf.HistGradientBoostingClassifier(**seeded),
     }
     return {k: model for k, model in models.items() if model._takes_sparse or not profile.is_sparse}
 

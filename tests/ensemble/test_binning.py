@@ -77,8 +77,10 @@ def test_a_sample_sees_through_periodic_rows():
     assert learn(X, max_rows=1000).n_bins == [10]
 
 
-def test_rare_levels_share_a_bin_and_unseen_ones_are_missing(isa):
+def test_levels_without_a_bin_are_missing(isa):
     X = np.array([0, 0, 2, 3, 5, 5, 5, np.nan])[:, None]
     later = np.array([0, 1, 2, 3, 5, 6, np.nan])[:, None]
     assert learn(X, 4).codes(later, None).tolist() == [[0, 255, 1, 2, 3, 255, 255]]
-    assert learn(X, 4, max_bins=3).codes(later, None).tolist() == [[0, 255, 2, 2, 1, 255, 255]]
+    assert learn(X, 4, max_bins=3).codes(later, None).tolist() == [[0, 255, 1, 255, 2, 255, 255]]
+    paged = learn(X.repeat(10, axis=0), 4, max_bins=3, max_pages=5).codes(later, None)
+    assert paged.tolist() == [[0, 255, 1, 255, 2, 255, 255], [255, 255, 255, 0, 255, 255, 255]]

@@ -1,0 +1,26 @@
+from fastclf._core.arrays import Array
+from fastclf._core.threads import Job
+
+class Scores:
+    def __init__(
+        self,
+        codes: Array,
+        y: Array,
+        weights: Array | None,
+        scores: Array,
+        is_binary: bool,
+        n_training: int,
+        first_row: int,
+    ) -> None: ...
+    def transpose(self, start: int, stop: int) -> None: ...
+    def begin_round(self, scores_loss: bool, start: int, stop: int) -> tuple[float, float]: ...
+
+class Shard:
+    pointer: int
+    def __init__(
+        self, scores: Scores, group_bins: Array, n_parts: int, max_nodes: int, job: Job
+    ) -> None: ...
+    def begin_tree(self, output: int, subsample: float, seed: int) -> Array: ...
+    def histogram(self, node: int, scales: dict[str, float]) -> Array: ...
+    def divide(self, node: int, first_child: int, column: int, branches: bytes) -> None: ...
+    def end_tree(self, n_children: Array, values: Array) -> None: ...

@@ -1,0 +1,64 @@
+# A histogram holds two integers per bin: the sum of gradients, and the sum of hessians shifted
+# above the number of rows. One 128-bit addition counts a row, and sums are exact in any order.
+#
+# Columns come in groups of GROUP, laid out as [group][bin][column]. A group fits the L1 cache,
+# and the search reads one bin of all its columns as a vector.
+
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
+
+cdef enum:
+    GROUP = 8
+    MISSING_BIN = 255
+    BIN_SIZE = 2 * GROUP
+    GROUP_SIZE = 256 * BIN_SIZE
+
+cdef struct Sums:
+    int64_t gradient
+    int64_t packed
+
+cdef struct Scales:  # the integers for a gradient and a hessian of 1, at the greatest weight
+    double gradient
+    double hessian
+    int count_bits
+
+cdef struct Layout:
+    int64_t n_columns
+    int64_t n_groups
+    const int32_t* group_bins  # the most bins of any column in the group
+
+
+cdef inline void clear_group(int64_t* group, int64_t n_bins) noexcept nogil:
+    memset(group, 0, n_bins * BIN_SIZE * sizeof(int64_t))
+    memset(group + MISSING_BIN * BIN_SIZE, 0, BIN_SIZE * sizeof(int64_t))
+
+
+cdef inline void combine_groups(
+    int64_t* out, const int64_t* a, const int64_t* b, int64_t n_bins, bint subtracts
+) noexcept nogil:
+    """out = a + b, or a - b."""
+    cdef int64_t i, sign = -<int64_t>subtracts
+    for i in range(n_bins * BIN_SIZE):
+        out[i] = a[i] + ((b[i] ^ sign) - sign)
+    for i in range(MISSING_BIN * BIN_SIZE, GROUP_SIZE):
+        out[i] = a[i] + ((b[i] ^ sign) - sign)
+
+
+cdef inline Sums bin_sums(const int64_t* group, int64_t column, int64_t code) noexcept nogil:
+    return (<const Sums*>group)[code * GROUP + column]
+
+
+cdef inline Sums plus(Sums a, Sums b) noexcept nogil:
+    return Sums(a.gradient + b.gradient, a.packed + b.packed)
+
+
+cdef inline Sums minus(Sums a, Sums b) noexcept nogil:
+    return Sums(a.gradient - b.gradient, a.packed - b.packed)
+
+
+cdef inline int64_t count_of(Sums sums, const Scales* scales) noexcept nogil:
+    return sums.packed & ((<int64_t>1 << scales.count_bits) - 1)
+
+
+cdef inline double hessian_of(Sums sums, const Scales* scales) noexcept nogil:
+    return sums.packed >> scales.count_bits
