@@ -25,7 +25,9 @@ _HOMES = {
     "SGDClassifier": "linear",
     "SVC": "svm",
     "compare": "model_selection.comparison",
+    "load": "io.models",
     "make_pipeline": "pipeline",
+    "save": "io.models",
     "show_config": "_core.config",
 }
 _MODULES = (
@@ -34,6 +36,7 @@ _MODULES = (
     "dummy",
     "ensemble",
     "exceptions",
+    "io",
     "linear",
     "metrics",
     "model_selection",
@@ -54,6 +57,8 @@ if TYPE_CHECKING:
     from fastclf.dummy import DummyClassifier as DummyClassifier
     from fastclf.ensemble import HistGradientBoostingClassifier as HistGradientBoostingClassifier
     from fastclf.ensemble import RandomForestClassifier as RandomForestClassifier
+    from fastclf.io.models import load as load
+    from fastclf.io.models import save as save
     from fastclf.linear import LinearSVC as LinearSVC
     from fastclf.linear import LogisticRegression as LogisticRegression
     from fastclf.linear import Perceptron as Perceptron

@@ -37,6 +37,11 @@ class Folds:
         sizes = np.bincount(fold_of_row)
         return cls(fold_of_row.argsort(kind="stable"), np.r_[0, sizes[sizes > 0].cumsum()])
 
+    @classmethod
+    def whole(cls, n_rows: int) -> "Folds":
+        """One fold that tests every row."""
+        return cls(np.arange(n_rows), np.array([0, n_rows]), [np.arange(0)])
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 

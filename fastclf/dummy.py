@@ -25,6 +25,7 @@ class DummyClassifier(Classifier):
     """
 
     _takes_missing = True
+    _reads_values = False
 
     _: KW_ONLY
     strategy: str = param(

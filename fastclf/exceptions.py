@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 __all__ = [
     "ConvergenceWarning",
     "DataConversionWarning",
+    "FileWarning",
     "FitFailedWarning",
     "InvalidParameterError",
     "NotFittedError",
@@ -31,6 +32,10 @@ class ConvergenceWarning(UserWarning):
 
 class DataConversionWarning(UserWarning):
     """Input was reshaped in a way that the caller may not expect."""
+
+
+class FileWarning(UserWarning):
+    """A table file was read in a way that its author may not have meant."""
 
 
 class FitFailedWarning(RuntimeWarning):

@@ -30,6 +30,7 @@ class Estimator:
     _takes_categories: ClassVar[bool] = False
     _measures_levels: ClassVar[bool] = False  # see `Levels.measured`
     _needs_row_major: ClassVar[bool] = False
+    _reads_values: ClassVar[bool] = True
 
     n_features_in_: int
     _schema: Schema
@@ -119,6 +120,7 @@ class Estimator:
         if "_cache" in state or "_schema" in state:
             self._cache = {}
             try:
+                self._check_params()
                 self._check_state()
             except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
                 raise ValueError(f"The stored {type(self).__name__} is damaged: {error}") from None

@@ -72,11 +72,16 @@ class Levels:
         return np.array([*table, np.nan], dtype)[codes]
 
     def _find(self, value: Any, label: str) -> float:
-        """A reader may make 1 of "1" in one file and not in the next, so look for both."""
+        """A reader may make 1 of "1" in one file and not in the next, so look for both.
+
+        Text that is no level may still be one in another letter case.
+        """
         position = self._positions.get(value)
         if position is None and isinstance(value, str):
             spelled = _spelled(value)
             position = None if spelled is value else self._positions.get(spelled)
+            if position is None and (spelled is value or isinstance(spelled, bool)):
+                position = self._folded.get(value.strip().casefold())
         elif position is None:
             position = self._spellings.get(value)
         if position == _AMBIGUOUS:
@@ -95,6 +100,15 @@ class Levels:
         for position, level in enumerate(self.values):
             if isinstance(level, str) and (value := _spelled(level)) is not level:
                 found[value] = _AMBIGUOUS if value in found else position
+        return found
+
+    @cached_property
+    def _folded(self) -> dict[str, int | None]:
+        found: dict[str, int | None] = {}
+        for position, level in enumerate(self.values):
+            if isinstance(level, str):
+                key = level.strip().casefold()
+                found[key] = None if key in found else position
         return found
 
     def __getstate__(self) -> dict[str, Any]:

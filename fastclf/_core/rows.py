@@ -1,6 +1,8 @@
 """Picks rows or columns of any input, in the container that it came in."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -40,3 +42,15 @@ def take_columns(X: Any, positions: list[int]) -> Any:
     if isinstance(X, (list, tuple)):
         return {name: [row.get(name) for row in X] for name in kept}
     return X.select(kept) if hasattr(X, "column_names") else X[kept]
+
+
+@contextmanager
+def renumbering(rows: Array | range) -> Iterator[None]:
+    """Make an error about a cell name the caller's row, not its place within a fold or batch."""
+    try:
+        yield
+    except ValueError as error:
+        pattern = r"(?<= in row )\d+(?=, column)"
+        if re.search(pattern, str(error)):
+            error.args = (re.sub(pattern, lambda at: str(rows[int(at[0])]), str(error)),)
+        raise

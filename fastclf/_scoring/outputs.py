@@ -53,7 +53,7 @@ def score_model(
     if isinstance(scorer, ModelScorer):
         weighted = {} if weights is None else {"sample_weight": weights}
         return float(scorer.function(model, X, classes[codes], **weighted))
-    whole = Folds(np.arange(len(codes)), np.array([0, len(codes)]), [codes[:0]])
+    whole = Folds.whole(len(codes))
     output = outputs_of(model, X, classes, [scorer.needs])[scorer.needs]
     return scorer.overall(HeldOut(classes, whole, codes, weights), output)
 

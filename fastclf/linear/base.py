@@ -9,6 +9,7 @@ from fastclf._core.arrays import Array
 from fastclf._core.classifier import Classifier, Training, _codes_among, class_weights
 from fastclf._core.dispatch import Kernel
 from fastclf._core.matrix import FLOAT32, FLOAT64, Csr, Matrix
+from fastclf._core.state import expect
 from fastclf._core.threads import for_rows
 
 if TYPE_CHECKING:
@@ -146,6 +147,11 @@ class LinearClassifier(Classifier):
                 f"{(n,)}, but have {coef.shape} and {intercept.shape}."
             )
         return coef, intercept
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        expect(len(self.classes_) > 1, "classes_")
+        expect(np.shape(self.coef_) == (len(self.intercept_), self.n_features_in_), "coef_")
 
     def _converted(self, coef: Any) -> Array:
         if not hasattr(coef, "toarray"):

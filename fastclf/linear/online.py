@@ -22,6 +22,7 @@ from fastclf._core.params import (
     real,
     seed_from,
 )
+from fastclf._core.state import expect
 from fastclf._core.threads import Job
 from fastclf._labels import as_labels, as_numbers, encode_labels
 from fastclf.exceptions import ConvergenceWarning, InvalidParameterError, warn
@@ -122,6 +123,14 @@ class OnlineClassifier(LinearClassifier):
         super()._check_params()
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise InvalidParameterError("l1_ratio must be set when penalty is 'elasticnet'.")
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        if self._averaging is not None:
+            shape = self._weights()[0].shape
+            for coef, intercept in self._averaging.last, self._averaging.mean:
+                expect(coef.dtype == np.float64 and coef.shape == shape, "the averaged weights")
+                expect(intercept.shape == shape[:1], "the averaged weights")
 
     def _fixed_classes(self, classes: Any, is_first: bool) -> Array:
         if classes is None:

@@ -9,11 +9,15 @@ from fastclf import metrics
 from fastclf._core.arrays import Array
 from fastclf._core.display import Grid, Tabular
 from fastclf._core.params import real
-from fastclf._scoring import Scorer, named_scorer
+from fastclf._core.table import row_count
+from fastclf._folds import Folds
+from fastclf._labels import as_labels, codes_in, encode_labels
+from fastclf._scoring import Scorer, named_scorer, outputs_of
 from fastclf._scoring.names import positive_code
+from fastclf._scoring.outputs import offered_by
 from fastclf.model_selection.curves import mean_precision_recall, mean_roc
 from fastclf.model_selection.intervals import interval
-from fastclf.model_selection.problem import Problem, Wanted
+from fastclf.model_selection.problem import FoldResult, Problem, Wanted
 from fastclf.model_selection.runner import Run, Runner
 
 Metric = str | Callable[..., Any]
@@ -43,6 +47,20 @@ def evaluate(
     with Runner(problem, 1, n_jobs, verbose) as runner:
         (run,) = runner.runs([model], Wanted(model=keep_models), keep_going=False)
     return Evaluation(problem, run)
+
+
+def evaluate_fitted(model: Any, X: Any, y: Any) -> "Evaluation":
+    """Score a fitted model on rows that it has not seen, as one fold."""
+    labels = as_labels(y)
+    if row_count(X) != len(labels):
+        raise ValueError(f"X has {row_count(X)} rows, but y has {len(labels)} labels.")
+    classes = encode_labels(
+        as_labels([*model.classes_.tolist(), *encode_labels(labels)[0].tolist()])
+    )[0]
+    problem = Problem(
+        X, labels, classes, codes_in(classes, labels), Folds.whole(len(labels)), None, None, {}
+    )
+    return Evaluation(problem, Run([FoldResult(outputs_of(model, X, classes, offered_by(model)))]))
 
 
 class Evaluation(Tabular):
@@ -125,7 +143,8 @@ class Evaluation(Tabular):
             [name, f"{self.score(name):.4f}", "{:.4f} to {:.4f}".format(*self.interval(name))]
             for name in self.usual_metrics()
         ]
-        note = f"{len(self.rows):,} predictions from {len(self._held.folds):,} folds."
+        n_folds = len(self._held.folds)
+        note = f"{len(self.rows):,} predictions{f' from {n_folds:,} folds' * (n_folds > 1)}."
         return Grid(["metric", "score", "95% interval"], rows, [note, *self.positive_note()])
 
     def positive_note(self, pos_label: Any = None) -> list[str]:

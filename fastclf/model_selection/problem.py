@@ -1,10 +1,8 @@
 """The data and folds of one cross-validation, and the work on a single fold."""
 
 import inspect
-import re
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,7 +12,7 @@ import numpy as np
 from fastclf._core.arrays import Array
 from fastclf._core.estimator import Estimator, clone
 from fastclf._core.meta import Wrapper
-from fastclf._core.rows import indexable, take
+from fastclf._core.rows import indexable, renumbering, take
 from fastclf._core.table import row_count
 from fastclf._folds import Folds, as_groups, make_folds
 from fastclf._labels import as_labels, as_weights, codes_in, encode_labels
@@ -101,7 +99,7 @@ class Problem:
             for name, value in self._params_for(model).items()
         }
         self._fit_costs_to(model, rows)
-        with _renumbering(rows):
+        with renumbering(rows):
             model.fit(self.part(model, rows, rows), self.labels[rows], **params)
         return model
 
@@ -119,7 +117,7 @@ class Problem:
             start = time.perf_counter()
             fitted = self.fit(model, train)
             result.fit_time = time.perf_counter() - start
-            with _renumbering(test):
+            with renumbering(test):
                 self._test(fitted, self.part(fitted, test, train), test, wanted, result)
             result.predict_time = time.perf_counter() - start - result.fit_time
             if wanted.train_scores and wanted.scorers:
@@ -180,15 +178,3 @@ class Problem:
 
 def _takes_groups(model: Any) -> bool:
     return "groups" in inspect.signature(model.fit).parameters
-
-
-@contextmanager
-def _renumbering(rows: Array) -> Iterator[None]:
-    """Make an error about a cell name the caller's row, not its place within the fold."""
-    try:
-        yield
-    except ValueError as error:
-        pattern = r"(?<= in row )\d+(?=, column)"
-        if re.search(pattern, str(error)):
-            error.args = (re.sub(pattern, lambda at: str(rows[int(at[0])]), str(error)),)
-        raise

@@ -1,6 +1,6 @@
 """Turns a table of any columns into scaled numbers."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,6 +23,7 @@ from fastclf._core.params import (
 )
 from fastclf._core.rows import take
 from fastclf._core.schema import Schema
+from fastclf._core.state import expect, expect_array, expect_indices
 from fastclf._core.table import as_table, column_label, row_count
 from fastclf._core.threads import for_rows
 from fastclf._core.transformer import FLOAT_TYPE, Transformer
@@ -31,7 +32,7 @@ from fastclf.exceptions import InvalidParameterError
 from fastclf.preprocessing import free_text
 from fastclf.preprocessing.kinds import Reading
 from fastclf.preprocessing.moments import Moments
-from fastclf.preprocessing.one_hot import OneHot
+from fastclf.preprocessing.one_hot import MOST_FREE_PLACES, OneHot
 from fastclf.preprocessing.one_row import RowReader, as_row
 from fastclf.preprocessing.spellings import ORDERS
 
@@ -138,6 +139,28 @@ class TableEncoder(Transformer):
         names = self._fitted_schema().names or range(self.n_features_in_)
         return {name: reading.kind for name, reading in zip(names, self._readings, strict=True)}
 
+    def _end_stream(self) -> None:
+        """Drop the columns that `partial_fit` kept free, once no more batches come."""
+        self._flagged: Array = np.flatnonzero((self._moments.n_missing > 0) & self.add_indicator)
+        self._one_hots = {
+            j: replace(one_hot, n_places=len(one_hot.levels.values))
+            for j, one_hot in self._one_hots.items()
+        }
+        self._cache = {}
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        kinds = [reading.kind for reading in self._readings]
+        expect(len(kinds) == self.n_features_in_, "the columns' kinds")
+        numeric = [j for j, reading in enumerate(self._readings) if reading.is_numeric]
+        expect(type(self._numeric) is list and self._numeric == numeric, "the numeric columns")
+        expect_array(self._scaling, "the scaling", np.float64, (3, len(numeric)))
+        expect_indices(self._flagged, "the indicators", np.int64, None, len(numeric))
+        expect(not self._schema.coded, "the schema")
+        for j, one_hot in self._one_hots.items():
+            expect(kinds[j] == "category" and type(one_hot) is OneHot, "a categorical column")
+            one_hot.check()
+
     def _learn(
         self, X: Any, weights: Array | None, is_stream: bool = False
     ) -> tuple[Array, list[Column]]:
@@ -193,9 +216,10 @@ class TableEncoder(Transformer):
     def _learn_levels(self, column: Column, weights: Array | None, is_stream: bool) -> OneHot:
         if not is_stream:
             return OneHot.learn(column, weights, self.max_categories, self.min_frequency)
-        if self.max_categories is None:
+        if self.max_categories is None or self.max_categories > MOST_FREE_PLACES:
             raise InvalidParameterError(
-                "partial_fit needs max_categories to fix the output's width."
+                f"partial_fit needs max_categories, up to {MOST_FREE_PLACES:,}, "
+                "to fix the output's width."
             )
         return OneHot.empty(self.max_categories).extended(column, weights, self.min_frequency)
 

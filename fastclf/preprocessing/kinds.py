@@ -15,7 +15,7 @@ from fastclf.preprocessing import spellings
 from fastclf.preprocessing.free_text import is_free_text
 
 # Among numbers, dates or durations these stand for a missing value. Elsewhere they are levels.
-_MISSING = frozenset(("", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "nat", "null", "none"))
+MISSING_WORDS = ("", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "nat", "null", "none")
 _SAMPLE = 200  # distinct values that are looked at to guess a kind
 _NEARLY_ALL = 0.95
 _MANY_LEVELS = 50
@@ -87,11 +87,11 @@ class Reading:
                 return spellings.date_seconds(text.strip(), self.date_orders)
             return spellings.duration_seconds(text.strip(), self.is_clock)
         except ValueError as error:
-            if text.strip().lower() in _MISSING:
+            if text.strip().lower() in MISSING_WORDS:
                 return np.nan
             problem = f"which is not a {self.kind}"
             if isinstance(error, spellings.AmbiguousDate):
-                problem = f"an ambiguous date. Set TableEncoder's date_order to {error}"
+                problem = f"an ambiguous date. Set `date_order` to {error}"
             elif self.kind == "date" and len(self.date_orders) == 1:
                 problem += f" (read {spellings.ORDERS[self.date_orders[0]]})"
         rows = np.flatnonzero(column.codes == column.values.tolist().index(text))
@@ -115,7 +115,7 @@ def _spelled_kind(column: Column, written: list[str]) -> str:
     typed = [value for value in column.values if not isinstance(value, str)]
     typed_kind = Column("", objects(typed), np.arange(len(typed))).holds() if typed else None
     sample = written[:: len(written) // _SAMPLE + 1]
-    sample = [text for text in sample if text.lower() not in _MISSING]
+    sample = [text for text in sample if text.lower() not in MISSING_WORDS]
     if not sample:
         return typed_kind or "text"
     # A few stray values among many do not make categories of a column: reading it names them.

@@ -7,6 +7,10 @@ import numpy as np
 from fastclf._core.arrays import Array
 from fastclf._core.column import Column, objects
 from fastclf._core.levels import Levels
+from fastclf._core.params import is_integer
+from fastclf._core.state import expect
+
+MOST_FREE_PLACES = 100_000
 
 
 @dataclass
@@ -56,6 +60,15 @@ class OneHot:
         added = OneHot.learn(new, weights, n_free + 1, min_rows).levels.values[:n_free]
         levels = Levels(np.concatenate([self.levels.values, added]), ordered=False)
         return OneHot(levels, self.n_places, self.has_other, self.has_missing)
+
+    def check(self) -> None:
+        """Raise unless stored levels fit their places."""
+        levels = self.levels
+        expect(type(levels) is Levels and levels.values.dtype == object, "a column's levels")
+        expect(levels.values.ndim == 1 and not levels.measured, "a column's levels")
+        expect(is_integer(self.n_places) and len(levels.values) <= self.n_places, "its width")
+        expect(self.n_places <= max(len(levels.values), MOST_FREE_PLACES), "its width")
+        expect(type(self.has_other) is type(self.has_missing) is bool, "its width")
 
     @property
     def width(self) -> int:

@@ -1,0 +1,3 @@
+from fastclf.cli import main
+
+raise SystemExit(main())

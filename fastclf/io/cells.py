@@ -1,0 +1,155 @@
+"""Gives columns of text their types: as a model expects them, or as their values suggest."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from fastclf._core.table import as_table
+from fastclf._core.threads import Job
+from fastclf.exceptions import FileWarning, warn
+from fastclf.io import numbers
+from fastclf.io.arrow import pa, pc
+from fastclf.io.options import Options
+from fastclf.preprocessing.kinds import Reading
+
+_SAMPLE = 500
+_MANY_LEVELS = 50
+
+
+@dataclass
+class Typist:
+    """What the first batch of a file shows about a column holds for the later ones."""
+
+    options: Options
+    readings: dict[str, Reading]
+    separator: str = ""
+    marks: dict[str, str] = field(default_factory=dict)  # each numeric column's decimal mark
+
+    def typed(self, columns: dict[str, Any], infers: bool) -> dict[str, Any]:
+        """Without `infers`, text stays text unless the model expects something else."""
+        texts = {name: cells for name, cells in columns.items() if is_text(cells)}
+        if new := {name: cells for name, cells in texts.items() if name not in self.marks}:
+            self._learn({name: self.cleaned(cells) for name, cells in new.items()}, infers)
+        work = 30 * sum(map(len, texts.values()))
+        converted = Job(None).map(lambda pair: self._converted(*pair), list(texts.items()), work)
+        columns = columns | dict(zip(texts, converted, strict=True))
+        for name in columns.keys() & self.options.categorical:
+            columns[name] = pc.dictionary_encode(columns[name])
+        return columns
+
+    def cleaned(self, cells: Any) -> Any:
+        """Trimmed, with nulls for missing values, and without quote marks around every cell."""
+        cells = pc.utf8_trim_whitespace(cells)
+        cells = pc.if_else(pc.is_in(cells, pa.array(["", *self.options.missing])), None, cells)
+        for mark in "\"'":
+            if all(_are_quoted(part, mark) for part in (cells.drop_null()[:1], cells)):
+                return self.cleaned(pc.utf8_slice_codeunits(cells, 1, -1))
+        return cells
+
+    def _learn(self, columns: dict[str, Any], infers: bool) -> None:
+        fits = {}
+        for name, cells in columns.items():
+            reading = self.readings.get(name)
+            is_open = reading is None and infers and name not in self.options.categorical
+            if is_open and not _are_codes(cells) and (marks := numbers.decimal_marks(cells)):
+                fits[name] = marks
+            elif reading is None:
+                self.readings[name] = self._reading(name, cells) if is_open else Reading("category")
+            elif reading.kind == "number":
+                fits[name] = numbers.decimal_marks(cells) or "."
+        shown = {marks for marks in fits.values() if len(marks) == 1}
+        self.marks |= dict.fromkeys(columns, ".")
+        for name, marks in fits.items():
+            cells = columns[name]
+            self.marks[name] = mark = self._mark(name, cells, marks, shown)
+            if name not in self.readings:
+                is_number = numbers.as_numbers(cells, mark) is not None
+                self.readings[name] = Reading("number") if is_number else self._reading(name, cells)
+
+    def _mark(self, name: str, cells: Any, marks: str, shown: set[str]) -> str:
+        """A column that reads both ways follows the file's other columns."""
+        if self.options.decimal or len(marks) == 1:
+            return self.options.decimal or marks
+        if len(shown) == 1:
+            return min(shown)
+        unclear = cells.filter(pc.match_substring_regex(cells, r"\d[.,]\d"))
+        if not len(unclear) or ("." in unclear[0].as_py() and self.separator != ";" and not shown):
+            return "."
+        raise ValueError(
+            f"in column {name!r}, {unclear[0].as_py()!r} may have decimals or thousands. "
+            "Set `decimal` to '.' or ','."
+        )
+
+    def _reading(self, name: str, cells: Any) -> Reading:
+        """Of a column that is not all numbers."""
+        levels = pc.unique(cells).drop_null()
+        sample = levels.take(np.arange(0, len(levels), len(levels) // _SAMPLE + 1))
+        if Reading.learn(_column(name, sample)).kind == "date":
+            return Reading.learn(_column(name, levels), self.options.date_order)
+        if len(levels) <= _MANY_LEVELS:
+            warn_of_case(name, levels)
+        for mark in self.options.decimal or ".,":
+            if pc.mean(numbers.spelled_with(sample, mark)).as_py() > 0.9 and not _are_codes(cells):
+                if (row := _first_stray(cells, mark)) >= 0:
+                    warn(FileWarning, f"{_stray(name, cells, row)} The column is read as text.")
+                break
+        return Reading("category")
+
+    def _converted(self, name: str, cells: Any) -> Any:
+        reading, mark = self.readings[name], self.marks[name]
+        if reading.kind == "number" and self.options.missing is Options.missing:
+            found = numbers.as_plain_numbers(cells, mark)  # most files need no cleaning
+            if found is not None:
+                return found
+        cells = self.cleaned(cells)
+        if reading.kind == "number":
+            if (found := numbers.as_numbers(cells, mark)) is None:
+                raise ValueError(_stray(name, cells, _first_stray(cells, mark)))
+            return found
+        if reading.kind not in ("date", "duration"):
+            return cells
+        if self.options.date_order:
+            reading = replace(reading, date_orders=(self.options.date_order,))
+        kind = pa.timestamp("us") if reading.kind == "date" else pa.duration("us")
+        seconds = reading.numbers(_column(name, cells))
+        ticks = np.nan_to_num(seconds * 1e6).round().astype(np.int64)
+        return pa.array(ticks, kind, mask=np.isnan(seconds))
+
+
+def is_text(cells: Any) -> bool:
+    return cells.type in (pa.string(), pa.large_string())
+
+
+def warn_of_case(name: str, levels: Any) -> None:
+    seen: dict[str, str] = {}
+    for level in levels.to_pylist():
+        if len(level) > 1 and (twin := seen.setdefault(level.casefold(), level)) != level:
+            warn(FileWarning, f"Column {name!r} has both {twin!r} and {level!r}, which stay apart.")
+            return
+
+
+def _column(name: str, cells: Any) -> Any:
+    return as_table(pa.table({name: cells})).column(0)
+
+
+def _are_quoted(cells: Any, mark: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(cells, f"^{mark}[^{mark}]*{mark}$")).as_py())
+
+
+def _are_codes(cells: Any) -> bool:
+    """Digits that name something, such as the postcode 02134."""
+    from_zero = cells.filter(pc.starts_with(cells, "0"))
+    from_zero = from_zero.filter(pc.ascii_is_decimal(from_zero))
+    return bool(pc.any(pc.greater(pc.binary_length(from_zero), 2)).as_py())
+
+
+def _first_stray(cells: Any, mark: str) -> int:
+    return pc.index(numbers.spelled_with(numbers.present(cells), mark), False).as_py()
+
+
+def _stray(name: str, cells: Any, row: int) -> str:
+    return (
+        f"{cells[row].as_py()[:60]!r} in row {row}, column {name!r}, is not a number. "
+        "If it stands for a missing value, add it to `missing`."
+    )

@@ -1,0 +1,33 @@
+"""The columns that a fitted model expects of a file."""
+
+from typing import Any
+
+from fastclf._core.meta import Wrapper
+from fastclf._core.schema import Schema
+from fastclf.pipeline import Pipeline
+from fastclf.preprocessing.kinds import Reading
+
+_KINDS = {"O": "category", "M": "date", "m": "duration"}
+
+
+def first_step(model: Any) -> Any:
+    """The part that sees the input."""
+    if isinstance(model, Pipeline) and model._active():
+        return first_step(model._active()[0])
+    return first_step(model._inner()) if isinstance(model, Wrapper) else model
+
+
+def expected_columns(model: Any) -> dict[str, Reading]:
+    """How to read each column, by name. It is empty for a model that knows no names."""
+    step = first_step(model)
+    schema: Schema | None = getattr(step, "_schema", None)
+    if schema is None or schema.names is None or not hasattr(step, "feature_names_in_"):
+        return {}
+    if hasattr(step, "_readings"):
+        return dict(zip(schema.names, step._readings, strict=True))
+    if not step._reads_values:
+        return dict.fromkeys(schema.names, Reading("category"))
+    kinds = {
+        j: _KINDS.get(levels.values.dtype.kind, "number") for j, levels in schema.coded.items()
+    }
+    return {name: Reading(kinds.get(j, "number")) for j, name in enumerate(schema.names)}
