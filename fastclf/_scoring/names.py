@@ -56,7 +56,8 @@ def positive_code(classes: Array, pos_label: Any = None) -> int:
     """The position of the positive class: by default the label 1, or else the greater label."""
     labels = classes.tolist()
     if pos_label is None or len(labels) == 1:
-        return labels.index(1) if 1 in labels else len(labels) - 1
+        ones = (k for k, label in enumerate(labels) if label in (1, "+1"))  # as LIBSVM writes it
+        return next(ones, len(labels) - 1)
     return labels.index(positive_class(pos_label, classes).item(0))
 
 

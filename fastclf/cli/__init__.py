@@ -1,5 +1,6 @@
 """The `fastclf` command: arguments in, library calls, one line for any error."""
 
+import io
 import os
 import re
 import sys
@@ -13,6 +14,8 @@ from fastclf.cli.arguments import parser
 
 def main(arguments: Sequence[str] | None = None) -> int:
     given = parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _say("note", str(message))
         try:

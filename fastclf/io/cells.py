@@ -14,7 +14,8 @@ from fastclf.io.options import Options
 from fastclf.preprocessing.kinds import Reading
 
 _SAMPLE = 500
-_MANY_LEVELS = 50
+_FEW_LEVELS, _MANY_LEVELS = 10, 50
+_WITH_UNIT = r"^[-+]?[\d.,]+ [\pL°/²³]{1,8}$"
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Typist:
 
     def cleaned(self, cells: Any) -> Any:
         """Trimmed, with nulls for missing values, and without quote marks around every cell."""
-        cells = pc.utf8_trim_whitespace(cells)
+        cells = pc.utf8_trim_whitespace(pc.replace_substring(cells, "\u00a0", " "))
         cells = pc.if_else(pc.is_in(cells, pa.array(["", *self.options.missing])), None, cells)
         for mark in "\"'":
             if all(_are_quoted(part, mark) for part in (cells.drop_null()[:1], cells)):
@@ -89,6 +90,10 @@ class Typist:
             return Reading.learn(_column(name, levels), self.options.date_order)
         if len(levels) <= _MANY_LEVELS:
             warn_of_case(name, levels)
+        # The unit stays, as a later file might have another.
+        if len(levels) > _FEW_LEVELS and pc.all(pc.match_substring_regex(sample, _WITH_UNIT)).as_py():
+            example = sample[0].as_py()
+            warn(FileWarning, f"Column {name!r} is read as text, as {example!r} has a unit.")
         for mark in self.options.decimal or ".,":
             if pc.mean(numbers.spelled_with(sample, mark)).as_py() > 0.9 and not _are_codes(cells):
                 if (row := _first_stray(cells, mark)) >= 0:

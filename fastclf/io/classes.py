@@ -11,6 +11,9 @@ _BY_MODULE = {
     "_core.schema": "Schema",
     "cost": "MinimumCostClassifier",
     "dummy": "DummyClassifier",
+    "ensemble": "HistGradientBoostingClassifier RandomForestClassifier",
+    "ensemble.bagging": "Bag",
+    "ensemble.binning": "Bins",
     "linear": "LinearSVC LogisticRegression Perceptron SGDClassifier",
     "linear.descent": "Weights",
     "linear.online": "Averaging",
@@ -23,10 +26,12 @@ _BY_MODULE = {
     "preprocessing.kinds": "Reading",
     "preprocessing.moments": "Moments",
     "preprocessing.one_hot": "OneHot",
+    "svm": "SVC",
+    "svm.kernels": "Function",
     "text": "EmbeddingVectorizer TextVectorizer",
     "text.vocabulary": "Vocabulary",
     "tree": "DecisionTreeClassifier DecisionTreeClassifierCV",
-    "tree.structure": "Tree",
+    "tree.structure": "Splits Tree",
 }
 MODULES = {name: module for module, names in _BY_MODULE.items() for name in names.split()}
 

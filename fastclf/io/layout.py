@@ -65,6 +65,11 @@ def find_layout(rows: Rows, options: Options, known: Collection[str]) -> Layout:
     return Layout(top + has_header, names, unnamed, has_header or options.names is not None)
 
 
+def name_key(name: str) -> str:
+    """What stays of a column's name when someone types it anew."""
+    return re.sub(r"[\s_]+", " ", name).casefold()
+
+
 def usual_width(rows: Rows) -> int:
     """The commonest number of cells; of equally common ones, the greatest."""
     return max(Counter(map(len, rows)).items(), key=lambda pair: pair[::-1])[0]
@@ -81,7 +86,7 @@ def _is_title(row: Sequence[str], width: int, fill: float) -> bool:
 
 
 def _has_known(row: Sequence[str], known: Collection[str], width: int) -> bool:
-    return len(row) == width and sum(cell.casefold() in known for cell in row) > 1
+    return len(row) == width and sum(name_key(cell) in known for cell in row) > 1
 
 
 def _is_header(first: Sequence[str], rest: Rows, known: Collection[str], options: Options) -> bool:
@@ -93,7 +98,7 @@ def _is_header(first: Sequence[str], rest: Rows, known: Collection[str], options
         levels, is_figure = set(below), bool(_FIGURE.fullmatch(cell))
         if not cell or cell in options.missing:
             continue
-        if cell.casefold() in known and cell not in levels and not is_figure:
+        if name_key(cell) in known and cell not in levels and not is_figure:
             return True
         if is_figure:
             figures.append(cell)

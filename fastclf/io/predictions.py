@@ -13,6 +13,7 @@ from fastclf._scoring import outputs_of
 from fastclf.io.atomic import replacing
 from fastclf.io.options import Options
 from fastclf.io.tables import Path, read_ahead
+from fastclf.model_selection.lineup import innermost
 
 # A spreadsheet runs a cell that starts like this, unless it is a plain number.
 _FORMULA = r"^[\s]*[-=+@]|^[\t\r]"
@@ -39,7 +40,10 @@ def write_predictions(
     from fastclf.io.reader import Reader
 
     if probabilities and not hasattr(model, "predict_proba"):
-        raise ValueError(f"{model!r} gives no probabilities.")
+        raise ValueError(
+            f"This {type(innermost(model)).__name__} gives no probabilities. "
+            "Logistic regression, trees, forests, boosting and the MLP do."
+        )
     is_path = isinstance(out, (str, os.PathLike))
     if is_path and os.path.exists(out) and os.path.samefile(path, out):
         raise ValueError(f"The predictions would overwrite their input, {os.fspath(path)}.")

@@ -15,6 +15,7 @@ from fastclf.io import libsvm, numbers
 from fastclf.io.arrow import pa, pc
 from fastclf.io.cells import Typist, is_text, warn_of_case
 from fastclf.io.expected import expected_columns, first_step
+from fastclf.io.layout import name_key
 from fastclf.io.options import Options
 from fastclf.io.sources import open_source
 
@@ -59,7 +60,7 @@ class Reader:
 
     def _batches(self, n_rows: int | None, is_whole: bool) -> Iterator[Batch]:
         named = [self.target, *self.expected, *self.keep]
-        known = {name.casefold() for name in named if isinstance(name, str)}
+        known = {name_key(name) for name in named if isinstance(name, str)}
         block = _WHOLE_BLOCK_BYTES if is_whole else _BLOCK_BYTES
         self.source = open_source(self.path, self.options, known, block)
         self.typist.separator, self._is_whole, n_read = self.source.separator, is_whole, 0
@@ -174,8 +175,11 @@ class Reader:
 
 def _among(classes: Array, written: list[Any], name: str) -> Array:
     """The model's class for each label, however it is spelled."""
-    column = Column(f"column {name!r}", objects(written), np.arange(len(written)))
-    places = Levels(objects(classes.tolist()), ordered=False).encode(column)
+    levels, rows = Levels(objects(classes.tolist()), ordered=False), np.arange(len(written))
+    places = levels.encode(Column(f"column {name!r}", objects(written), rows))
+    # Some files end each line, and so each label, in a full stop.
+    bare = [label.removesuffix(".") if isinstance(label, str) else label for label in written]
+    places = np.where(np.isnan(places), levels.encode(Column("", objects(bare), rows)), places)
     if np.isnan(places).all():
         raise ValueError(
             f"none of the labels in column {name!r}, such as {written[0]!r}, is among the "
@@ -191,19 +195,19 @@ def _among(classes: Array, written: list[Any], name: str) -> Array:
 
 
 def _find(wanted: Any, names: Collection[str], is_exact: bool = False) -> str:
-    """A column by its name in any letter case, or by its position."""
+    """A column by its name in any letter case or spacing, or by its position."""
     if isinstance(wanted, np.ndarray):
         raise ValueError("`target` can be an array only for an npy file.")
     if wanted in names:
         return wanted
     wanted, listed = str(wanted).strip(), list(names)
-    by_fold = {name.casefold(): name for name in listed}
+    by_fold = {name_key(name): name for name in listed}
     if not is_exact:
-        if sum(name.casefold() == wanted.casefold() for name in listed) == 1:
-            return by_fold[wanted.casefold()]
+        if sum(name_key(name) == name_key(wanted) for name in listed) == 1:
+            return by_fold[name_key(wanted)]
         if wanted.removeprefix("-").isdecimal() and -len(listed) <= int(wanted) < len(listed):
             return listed[int(wanted)]
-    if close := difflib.get_close_matches(wanted.casefold(), by_fold, 1):
+    if close := difflib.get_close_matches(name_key(wanted), by_fold, 1):
         raise ValueError(f"it has no column {wanted!r}. Did you mean {by_fold[close[0]]!r}?")
     shown = ", ".join(map(repr, listed[:30])) + ", ..." * (len(listed) > 30)
     raise ValueError(f"it has no column {wanted!r}, only {shown}.")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastclf._core.extras import require
+from fastclf.exceptions import FileWarning, warn
 from fastclf.io import libsvm
 from fastclf.io.arrow import pa, pc
 from fastclf.io.delimited import Delimited, TextFile
@@ -18,6 +19,7 @@ from fastclf.io.layout import find_layout
 from fastclf.io.options import Options
 
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\x93NUMPY": "npy"}
+_TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|sum):?\s*")
 _SAMPLE_ROWS = 2000
 _MOST_SHEET_CELLS = 10**8
 
@@ -50,7 +52,7 @@ def open_source(path: str, options: Options, known: Collection[str], block: int)
     if kind == "libsvm" or (not kind and libsvm.looks_like(lines[:20])):
         return Source(libsvm.batches(text, options.first_index, block))
     table = Delimited(text, options, known)
-    batches, layout = map(_without_blank_rows, table.batches(block)), table.layout
+    batches, layout = _without_total(map(_without_blank_rows, table.batches(block))), table.layout
     return Source(batches, True, layout.has_header, table.dialect.separator, layout.unnamed)
 
 
@@ -62,6 +64,23 @@ def _without_blank_rows(batch: Any) -> Any:
         if not pc.any(is_blank).as_py():
             return batch
     return batch.filter(pc.invert(is_blank))
+
+
+def _without_total(batches: Iterable[Any]) -> Iterator[Any]:
+    """Spreadsheets often end in a row of sums."""
+    last = None
+    for batch in filter(len, batches):
+        if last is not None:
+            yield last
+        last = batch
+    if last is None:
+        return
+    first = last.column(0)
+    word = first[-1].as_py() or ""
+    if last.num_columns > 2 and _TOTAL.fullmatch(word) and 0 < pc.index(first, word).as_py() == len(last) - 1:
+        warn(FileWarning, f"Left out the last row, which starts with {word!r}.")
+        last = last[:-1]
+    yield last
 
 
 def _parquet(path: str, options: Options, known: Collection[str], block: int) -> Source:
@@ -102,7 +121,7 @@ def _xlsx(path: str, options: Options, known: Collection[str], block: int) -> So
     body = [row for row in rows[layout.first_row :] if any(row)]
     columns = [pa.array([cell or None for cell in cells], pa.string()) for cells in zip(*body)]  # noqa: B905
     batches = [pa.record_batch(columns, layout.names)] if body else []
-    return Source(batches, True, layout.has_header, "", layout.unnamed)
+    return Source(_without_total(batches), True, layout.has_header, "", layout.unnamed)
 
 
 def _sheet_rows(book: Any, name: str | None) -> list[list[str]]:

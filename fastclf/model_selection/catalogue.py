@@ -52,7 +52,7 @@ def make_model(
         raise ValueError(f"There is no model {name!r}. Choose from: {', '.join(MODELS)}.")
     model = getattr(fastclf, known[_key(name)])()
     own = model.get_params()
-    wanted = {"random_state": random_state, "cost": cost, "verbose": False} | dict(params or {})
+    wanted = {"random_state": random_state, "cost": cost} | dict(params or {})
     optional = {"random_state", "cost", "verbose"} - own.keys()
     model.set_params(**{key: value for key, value in wanted.items() if key not in optional})
     if cost is not None and "cost" in optional:
