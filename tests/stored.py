@@ -12,6 +12,7 @@ import numpy as np
 
 import fastclf as f
 from fastclf import model_selection as m
+from fastclf._core.estimator import clone
 from fastclf.datasets import load_penguins
 from fastclf.io.container import VERSION
 from fastclf.preprocessing import SelectKBest, TableEncoder
@@ -20,8 +21,13 @@ from fastclf.text import EmbeddingVectorizer, TextVectorizer
 FOLDER = Path(__file__).parent / "io" / "files"
 _TABLE, _SPECIES = load_penguins()
 TABLE, y = {name: cells[3::9] for name, cells in _TABLE.items()}, _SPECIES[3::9]
-NUMBERS = np.nan_to_num(np.column_stack([TABLE["bill_length_mm"] - 44, TABLE["bill_depth_mm"] - 17]))
-TEXTS = [f"{a} penguins of {b} weigh {c}" for a, b, c in zip(y, TABLE["island"], TABLE["sex"], strict=True)]
+NUMBERS = np.nan_to_num(
+    np.column_stack([TABLE["bill_length_mm"] - 44, TABLE["bill_depth_mm"] - 17])
+)
+TEXTS = [
+    f"{a} penguins of {b} weigh {c}"
+    for a, b, c in zip(y, TABLE["island"], TABLE["sex"], strict=True)
+]
 MIXED = TABLE | {
     "day": np.arange(len(y)).astype("M8[D]"),
     "note": [f"{text} n{row}" for row, text in enumerate(TEXTS)],
@@ -58,7 +64,7 @@ MODELS = {
 def fitted(name):
     model, X = MODELS[name]
     with warnings.catch_warnings(action="ignore"):
-        return f._core.estimator.clone(model).fit(X, y)
+        return clone(model).fit(X, y)
 
 
 def outputs(model, name):

@@ -55,9 +55,16 @@ def test_train_every_model(run, name):
 
 
 def test_parameters_costs_and_streams(run):
-    run("train p.csv -t species -m forest -p n_estimators=3 -p bootstrap=no --cost '0,1,1;9,0,9;1,1,0' -o m")
+    run(
+        "train p.csv -t 0 -m forest -p n_estimators=3 -p bootstrap=no -o m "
+        "--cost '0,1,1;9,0,9;1,1,0'"
+    )
     model = load("m")
-    assert (len(model.estimator_.trees_), model.estimator.bootstrap, model.cost_[1, 0]) == (3, False, 9)
+    assert (len(model.estimator_.trees_), model.estimator.bootstrap, model.cost_[1, 0]) == (
+        3,
+        False,
+        9,
+    )
     row = json.loads(run("predict m p.csv --probabilities --json").splitlines()[0])
     assert row["prediction"] == "Adelie" and row["probability_Adelie"] == 1
     run("train p.csv -t species -m sgd --stream --epochs 20 -o m")
@@ -73,14 +80,23 @@ def test_another_spelling_gives_the_same_model_file(run, tmp_path):
 
 
 def test_text_stays_text(run, tmp_path):
-    rows = [("@id", "<b>x</b>", "y")] + [("-1", 0, "=1+1"), ("+A1;=B1", 1, "<script>"), ("7", 2, "-1")] * 9
+    rows = [("@id", "<b>x</b>", "y")] + [
+        ("-1", 0, "=1+1"),
+        ("+A1;=B1", 1, "<script>"),
+        ("7", 2, "-1"),
+    ] * 9
     with open("t.csv", "w", newline="") as file:
         csv.writer(file).writerows(rows)
     run("compare t.csv -t y --drop @id --models tree --save m --report r.html")
     page = (tmp_path / "r.html").read_text()
     assert "<script>" not in page and "<b>" not in page
     out = run("predict m t.csv --id @id").splitlines()
-    assert list(csv.reader(out[:4])) == [["'@id", "prediction"], ["-1", "'=1+1"], ["'+A1;=B1", "<script>"], ["7", "-1"]]
+    assert list(csv.reader(out[:4])) == [
+        ["'@id", "prediction"],
+        ["-1", "'=1+1"],
+        ["'+A1;=B1", "<script>"],
+        ["7", "-1"],
+    ]
 
 
 @pytest.mark.parametrize(

@@ -6,4 +6,12 @@ from fastclf.io.predictions import write_predictions
 from fastclf.io.streaming import fit_stream
 from fastclf.io.tables import iter_batches, read_table
 
-__all__ = ["fit_stream", "iter_batches", "load", "read_table", "save", "to_onnx", "write_predictions"]
+__all__ = [
+    "fit_stream",
+    "iter_batches",
+    "load",
+    "read_table",
+    "save",
+    "to_onnx",
+    "write_predictions",
+]

@@ -91,7 +91,10 @@ class Typist:
         if len(levels) <= _MANY_LEVELS:
             warn_of_case(name, levels)
         # The unit stays, as a later file might have another.
-        if len(levels) > _FEW_LEVELS and pc.all(pc.match_substring_regex(sample, _WITH_UNIT)).as_py():
+        if (
+            len(levels) > _FEW_LEVELS
+            and pc.all(pc.match_substring_regex(sample, _WITH_UNIT)).as_py()
+        ):
             example = sample[0].as_py()
             warn(FileWarning, f"Column {name!r} is read as text, as {example!r} has a unit.")
         for mark in self.options.decimal or ".,":

@@ -13,14 +13,16 @@ _BY_MODULE = {
     "dummy": "DummyClassifier",
     "ensemble": "HistGradientBoostingClassifier RandomForestClassifier",
     "ensemble.bagging": "Bag",
-    "ensemble.binning": "Bins",
+    "ensemble.rounds": "BoostedTree",
     "linear": "LinearSVC LogisticRegression Perceptron SGDClassifier",
     "linear.descent": "Weights",
     "linear.online": "Averaging",
     "model_selection": "GridSearchCV GroupKFold KFold LeaveOneOut RandomizedSearchCV ShuffleSplit "
     "StratifiedKFold StratifiedShuffleSplit",
-    "neighbors": "KNeighborsClassifier KNeighborsClassifierCV",
+    "neighbors": "KNeighborsClassifier KNeighborsClassifierCV NeighborhoodComponentsAnalysis",
     "neighbors.space": "Metric Space",
+    "neural": "MLPClassifier",
+    "neural.optimiser": "Optimiser",
     "pipeline": "Pipeline",
     "preprocessing": "SelectKBest TableEncoder chi2 f_classif mutual_info_classif",
     "preprocessing.kinds": "Reading",
@@ -31,7 +33,7 @@ _BY_MODULE = {
     "text": "EmbeddingVectorizer TextVectorizer",
     "text.vocabulary": "Vocabulary",
     "tree": "DecisionTreeClassifier DecisionTreeClassifierCV",
-    "tree.structure": "Splits Tree",
+    "tree.structure": "Tree",
 }
 MODULES = {name: module for module, names in _BY_MODULE.items() for name in names.split()}
 

@@ -68,12 +68,12 @@ class Dialect(NamedTuple):
     separator: str
     quote: str
 
-    def reader(self, lines: Any) -> Any:
+    def reader(self, lines: Any, strict: bool = False) -> Any:
         csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
         quoting: Any = csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE
         quote = self.quote or None
         return csv.reader(
-            lines, delimiter=self.separator, quotechar=quote, quoting=quoting, strict=True
+            lines, delimiter=self.separator, quotechar=quote, quoting=quoting, strict=strict
         )
 
 
@@ -117,7 +117,7 @@ class Delimited:
         """Read the file strictly, to name the first line that is wrong."""
         width, line = len(self.layout.names), self._n_skipped + 1
         with self.file.text() as text:
-            reader = self.dialect.reader(islice(text, self._n_skipped, None))
+            reader = self.dialect.reader(islice(text, self._n_skipped, None), strict=True)
             try:
                 for row in reader:
                     if len(row) != width and "".join(row).strip():
@@ -139,16 +139,12 @@ def _has_line_break(cells: Any) -> bool:
 
 
 def _sample(reader: Any) -> Iterator[list[str]]:
-    """Rows up to a limit, or up to a quote that is wrong or that the sample cuts."""
     n_cells = 0
-    try:
-        for row in islice(reader, _SAMPLE_ROWS):
-            yield row
-            n_cells += len(row)
-            if n_cells > _SAMPLE_CELLS and reader.line_num > 100:
-                return
-    except csv.Error:
-        return
+    for row in islice(reader, _SAMPLE_ROWS):
+        yield row
+        n_cells += len(row)
+        if n_cells > _SAMPLE_CELLS and reader.line_num > 100:
+            return
 
 
 def _dialect(lines: list[str], separator: str | None, quote: str | None) -> Dialect:
@@ -172,7 +168,7 @@ def _usual_quote(lines: list[str], separator: str) -> str:
     """Plain TSV has no quoting, which shows when a quote mark ends inside a cell."""
     if separator == "\t":
         try:
-            for _ in Dialect(separator, '"').reader(lines):
+            for _ in Dialect(separator, '"').reader(lines, strict=True):
                 pass
         except csv.Error as error:
             return '"' if "unexpected end" in str(error) else ""
@@ -180,10 +176,7 @@ def _usual_quote(lines: list[str], separator: str) -> str:
 
 
 def _regularity(lines: list[str], dialect: Dialect) -> float:
-    # Without `strict`, so that a wrong quote is reported as that and not as a wrong separator.
-    options: Any = {"quotechar": dialect.quote} if dialect.quote else {"quoting": csv.QUOTE_NONE}
-    reader = csv.reader(lines, delimiter=dialect.separator, **options)
-    rows = [row for row in _sample(reader) if "".join(row).strip()]
+    rows = [row for row in _sample(dialect.reader(lines)) if "".join(row).strip()]
     if not rows or (width := usual_width(rows)) == 1:
         return 0
     return sum(len(row) == width for row in rows) / len(rows)

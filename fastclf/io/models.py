@@ -10,8 +10,6 @@ from fastclf.io import container
 from fastclf.io.atomic import replacing
 from fastclf.io.values import Decoder, Encoder
 
-_DAMAGE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
-
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write an estimator, transformer or pipeline to one file. A failure keeps the old file."""
@@ -33,7 +31,9 @@ def load(path: str | os.PathLike[str]) -> Any:
             raise ValueError(f"{os.fspath(path)} {error}.") from None
     try:
         return _rebuilt(header["model"], arrays)
-    except _DAMAGE as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # whatever numpy or a check makes of values that do not fit
         raise ValueError(f"{os.fspath(path)} cannot be loaded: {error}") from None
 
 

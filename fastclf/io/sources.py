@@ -77,7 +77,11 @@ def _without_total(batches: Iterable[Any]) -> Iterator[Any]:
         return
     first = last.column(0)
     word = first[-1].as_py() or ""
-    if last.num_columns > 2 and _TOTAL.fullmatch(word) and 0 < pc.index(first, word).as_py() == len(last) - 1:
+    if (
+        last.num_columns > 2
+        and _TOTAL.fullmatch(word)
+        and 0 < pc.index(first, word).as_py() == len(last) - 1
+    ):
         warn(FileWarning, f"Left out the last row, which starts with {word!r}.")
         last = last[:-1]
     yield last

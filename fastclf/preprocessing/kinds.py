@@ -15,7 +15,20 @@ from fastclf.preprocessing import spellings
 from fastclf.preprocessing.free_text import is_free_text
 
 # Among numbers, dates or durations these stand for a missing value. Elsewhere they are levels.
-MISSING_WORDS: tuple[str, ...] = ("", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "nat", "null", "none")
+MISSING_WORDS: tuple[str, ...] = (
+    "",
+    "?",
+    "-",
+    "--",
+    ".",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "nat",
+    "null",
+    "none",
+)
 MISSING_WORDS += ("#div/0!", "#value!", "#num!", "#ref!", "#null!")  # a spreadsheet's errors
 _SAMPLE = 200  # distinct values that are looked at to guess a kind
 _NEARLY_ALL = 0.95

@@ -39,8 +39,8 @@ def rewrite(path, change):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("form", [np.asfortranarray, np.float32, sparse.csr_array])
 def test_every_classifier_comes_back(model, form, path):
-    if form is sparse.csr_array and getattr(model, "metric", "") == "gower":
-        form = np.asarray
+    if form is sparse.csr_array and not model._takes_sparse:
+        pytest.skip("it takes no sparse input")
     save(model, path)
     assert repr(load(path)) == repr(model)
     save(model.fit(form(X), y), path)
@@ -58,14 +58,19 @@ def test_every_kind_comes_back_and_saves_the_same_bytes(name, path):
 
 @pytest.mark.parametrize("file", sorted(stored.FOLDER.glob("*/*.fclf")), ids=str)
 def test_files_of_every_version_give_their_results(file, isa):
-    found, expected = stored.outputs(load(file), file.stem), json.loads(file.with_suffix(".json").read_text())
+    found, expected = (
+        stored.outputs(load(file), file.stem),
+        json.loads(file.with_suffix(".json").read_text()),
+    )
     assert found["labels"] == expected["labels"]
     is_exact = file.stem.startswith(("tree", "knn", "forest", "boosting"))
     assert_allclose(found["scores"], expected["scores"], *[0 if is_exact else 1e-5] * 2)
 
 
 def test_every_estimator_has_a_stored_file():
-    assert {p.stem for p in stored.FOLDER.glob(f"v{container.VERSION}/*.fclf")} == set(stored.MODELS)
+    assert {p.stem for p in stored.FOLDER.glob(f"v{container.VERSION}/*.fclf")} == set(
+        stored.MODELS
+    )
     kept = "".join(repr(model) for model, _ in stored.MODELS.values())
     assert [name for name in fastclf.__all__ if name[0].isupper() and f"{name}(" not in kept] == []
     assert all(classes.by_name(name).__name__ == name for name in classes.MODULES)
@@ -147,7 +152,9 @@ def test_a_link_and_its_permissions_stay(path):
 def test_no_damage_crashes(part):
     names = list(stored.MODELS)[part::2]
     script = Path(stored.__file__).with_name("fuzz.py")
-    run = subprocess.run([sys.executable, script, "0", "200", *names], capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, script, "0", "200", *names], capture_output=True, text=True
+    )
     assert run.returncode == 0, run.stderr[-2000:]
     refused, loaded = map(int, run.stdout.split())
     assert refused > loaded > 0

@@ -24,7 +24,9 @@ from fastclf.model_selection import GridSearchCV
 from fastclf.preprocessing import SelectKBest, TableEncoder
 
 REFUSED = (fastclf.SVC, fastclf.KNeighborsClassifier, fastclf.KNeighborsClassifierCV)
-model = each([m for m in CLASSIFIERS if not isinstance(m, REFUSED)] + [SGDClassifier("modified_huber")])
+model = each(
+    [m for m in CLASSIFIERS if not isinstance(m, REFUSED)] + [SGDClassifier("modified_huber")]
+)
 TREES = [
     DecisionTreeClassifier(random_state=0),
     DecisionTreeClassifier(category_split="multiway", random_state=0),
@@ -64,7 +66,7 @@ def test_every_family(model, labels):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_at_the_thresholds_and_on_missing_values(trees, dtype):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(300, 3)) + [0, 1.7e9, 0]
+    X = rng.normal(size=(300, 3)) + np.array([0, 1.7e9, 0])
     X[rng.random(300) < 0.2, 0] = np.nan
     trees.fit(X, np.isnan(X[:, 0]) | (rng.random(300) < 0.4))
     probes = [np.where(rng.random(X.shape) < 0.3, np.nan, X)]
@@ -95,7 +97,9 @@ def test_many_levels_unseen_ones_and_a_lone_leaf(trees):
     [
         make_pipeline(TableEncoder(max_categories=2), LogisticRegression()),
         make_pipeline(TableEncoder(), SelectKBest(k=4), LogisticRegression()),
-        MinimumCostClassifier(DecisionTreeClassifier(max_depth=1), [[0, 1, 1], [9, 0, 9], [1, 1, 0]]),
+        MinimumCostClassifier(
+            DecisionTreeClassifier(max_depth=1), [[0, 1, 1], [9, 0, 9], [1, 1, 0]]
+        ),
         DecisionTreeClassifier(max_depth=1, cost=[[0, 1, 1], [9, 0, 9], [1, 1, 0]]),
         GridSearchCV(DecisionTreeClassifier(), {"max_depth": [1, 3]}),
     ],

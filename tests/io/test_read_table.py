@@ -57,7 +57,9 @@ SAVED = {
 @pytest.fixture
 def write(tmp_path):
     def write(content, name="table.csv"):
-        (path := tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        (path := tmp_path / name).write_bytes(
+            content.encode() if isinstance(content, str) else content
+        )
         return path
 
     return write
@@ -92,7 +94,10 @@ def test_arff(write):
 def test_libsvm(write):
     path = write("+1 1:0.5 3:-2 # note\n\n-1 qid:4 2:1e1 \n-1\n", "heart")
     X, y = read_table(path, "label")
-    assert (X.toarray().tolist(), y.tolist()) == ([[0.5, 0, -2], [0, 10, 0], [0, 0, 0]], ["+1", "-1", "-1"])
+    assert (X.toarray().tolist(), y.tolist()) == (
+        [[0.5, 0, -2], [0, 10, 0], [0, 0, 0]],
+        ["+1", "-1", "-1"],
+    )
     assert read_table(path).column_names == ["label", "x1", "x2", "x3"]
     assert [part.shape for part, _ in iter_batches(path, 0, batch_size=2)] == [(2, 3), (1, 3)]
     model = LogisticRegression().fit(X, y)
@@ -145,7 +150,11 @@ def test_what_is_unclear_is_named(write, text, message, options):
         ("a,b,y\nu,1,p\nv,2,q\nTotal,3,\n", "last row", (2, 2)),
         (",a,y\n0,5,p\n1,6,q\n", "no name in the header", (2, 1)),
         ("a,y\n1,Yes\n2,yes\n", "both 'Yes' and 'yes'", (2, 1)),
-        ("a,y\n" + "".join(f"{k},p\n" for k in range(30)) + "oops,q\n", "'oops' in row 30", (31, 1)),
+        (
+            "a,y\n" + "".join(f"{k},p\n" for k in range(30)) + "oops,q\n",
+            "'oops' in row 30",
+            (31, 1),
+        ),
     ],
 )
 def test_what_is_left_out_or_odd_is_said(write, text, message, shape):

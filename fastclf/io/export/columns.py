@@ -35,7 +35,9 @@ def transformed(graph: Graph, step: Any, X: str | None, dtype: Any) -> str:
 def _table(graph: Graph, encoder: TableEncoder, X: str | None, dtype: Any) -> str:
     schema, numeric = encoder._fitted_schema(), encoder._numeric
     for j, reading in enumerate(encoder._readings):
-        if reading.kind not in ("number", "ordered", "category") or (X and reading.kind != "number"):
+        if reading.kind not in ("number", "ordered", "category") or (
+            X and reading.kind != "number"
+        ):
             raise refusal(f"the {reading.kind} column {schema.name(j)!r}")
     parts = []
     if numeric:
@@ -45,18 +47,26 @@ def _table(graph: Graph, encoder: TableEncoder, X: str | None, dtype: Any) -> st
             named = ((schema.name(j), encoder._readings[j].levels) for j in numeric)
             X = graph.beside(
                 [
-                    _numbers(graph, name, dtype) if levels is None else _positions(graph, name, levels, dtype)
+                    _numbers(graph, name, dtype)
+                    if levels is None
+                    else _positions(graph, name, levels, dtype)
                     for name, levels in named
                 ]
             )
         fill, centre, factor = encoder._scaling
         is_missing = graph("IsNaN", X)
-        parts.append(graph("Mul", graph("Sub", graph("Where", is_missing, fill, X), centre), factor))
+        parts.append(
+            graph("Mul", graph("Sub", graph("Where", is_missing, fill, X), centre), factor)
+        )
         if len(encoder._flagged):
-            parts.append(graph("Gather", graph.cast(is_missing, np.float64), encoder._flagged, axis=1))
+            parts.append(
+                graph("Gather", graph.cast(is_missing, np.float64), encoder._flagged, axis=1)
+            )
     for j, one_hot in encoder._one_hots.items():
         other = one_hot.n_places if one_hot.has_other else -1
-        place = _positions(graph, schema.name(j), one_hot.levels, dtype, other, one_hot.places(0)[None])
+        place = _positions(
+            graph, schema.name(j), one_hot.levels, dtype, other, one_hot.places(0)[None]
+        )
         is_hot = graph("Equal", place, np.arange(one_hot.width, dtype=np.float64))
         parts.append(graph.cast(is_hot, np.float64))
     return graph.cast(graph.cast(graph.beside(parts), encoder.dtype), np.float64)
@@ -67,7 +77,12 @@ def _numbers(graph: Graph, name: str, dtype: Any) -> str:
 
 
 def _positions(
-    graph: Graph, name: str, levels: Levels, dtype: Any, other: float = np.nan, missing: float = np.nan
+    graph: Graph,
+    name: str,
+    levels: Levels,
+    dtype: Any,
+    other: float = np.nan,
+    missing: float = np.nan,
 ) -> str:
     """A column of each value's position among the levels."""
     values = levels.values.tolist()

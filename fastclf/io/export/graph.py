@@ -55,7 +55,9 @@ class Graph:
         return self("Concat", *matrices, axis=1)
 
     def finished(self, name: str) -> Any:
-        graph = onnx.helper.make_graph(self._nodes, name, self._inputs, self._outputs, self._constants)
+        graph = onnx.helper.make_graph(
+            self._nodes, name, self._inputs, self._outputs, self._constants
+        )
         return onnx.helper.make_model(
             graph,
             opset_imports=[onnx.helper.make_opsetid(*pair) for pair in _VERSIONS.items()],

@@ -23,7 +23,9 @@ def exported(model: Any, dtype: Any) -> Any:
     graph = Graph()
     result, classes = _result(graph, model, None, dtype), model.classes_
     labels = np.array(classes.tolist())
-    labels = labels.astype({"b": bool, "i": np.int64, "u": np.uint64, "f": float}.get(labels.dtype.kind, object))
+    labels = labels.astype(
+        {"b": bool, "i": np.int64, "u": np.uint64, "f": float}.get(labels.dtype.kind, object)
+    )
     winner = graph("ArgMax", result.merit, axis=1, keepdims=0)
     graph.output("label", graph("Gather", labels, winner), labels.dtype)
     name = "probabilities" if result.probabilities else "scores"
@@ -75,7 +77,9 @@ def _linear(graph: Graph, model: Any, X: str) -> Result:
     scores = _by_class(graph, scores, model)
     if model.loss == "log_loss":  # through logarithms, as every class's share may underflow
         tail = graph("Log", graph("Add", graph("Exp", graph("Neg", graph("Abs", scores))), 1.0))
-        return Result(scores, graph("Softmax", graph("Sub", graph("Min", scores, 0.0), tail), axis=1))
+        return Result(
+            scores, graph("Softmax", graph("Sub", graph("Min", scores, 0.0), tail), axis=1)
+        )
     # The tiny floor shares a row equally if every class rejects it.
     shares = graph("Max", graph("Add", graph("Clip", scores, -1.0, 1.0), 1.0), 1e-300)
     return Result(scores, graph("Div", shares, graph("ReduceSum", shares, [1])))
@@ -96,6 +100,12 @@ def _forest(graph: Graph, model: Any, X: str) -> Result:
     return Result(mean, mean)
 
 
+def _boosting(graph: Graph, model: Any, X: str) -> Result:
+    outputs = [i % len(model.baseline_) for i in range(len(model.trees_))]
+    sums = trees.summed(graph, X, model.trees_, [tree.value for tree in model.trees_], outputs)
+    return _from_logits(graph, graph("Add", sums, model.baseline_), model)
+
+
 def _mlp(graph: Graph, model: Any, X: str) -> Result:
     *hidden, last = zip(model.coefs_, model.intercepts_, strict=True)
     for layer in hidden:
@@ -106,6 +116,7 @@ def _mlp(graph: Graph, model: Any, X: str) -> Result:
 _FAMILIES = {
     **dict.fromkeys(("LinearSVC", "LogisticRegression", "Perceptron", "SGDClassifier"), _linear),
     **dict.fromkeys(("DecisionTreeClassifier", "DecisionTreeClassifierCV"), _tree),
+    "HistGradientBoostingClassifier": _boosting,
     "MLPClassifier": _mlp,
     "RandomForestClassifier": _forest,
 }

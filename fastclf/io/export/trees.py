@@ -50,10 +50,11 @@ def looked_up(graph: Graph, X: str, trees: Sequence[Splits], values: Sequence[Ar
 
     A leaf of the operator holds one number, so it gives a row of a table.
     """
-    rows, table = [], []
+    rows, table, n_rows = [], [], 0
     for tree, value in zip(trees, values, strict=True):
-        rows.append((tree.n_children == 0).cumsum() - 1 + sum(map(len, table)))
+        rows.append((tree.n_children == 0).cumsum() - 1 + n_rows)
         table.append(value[tree.n_children == 0])
+        n_rows += len(table[-1])
     leaves = graph.cast(summed(graph, X, trees, rows, range(len(trees))), np.int64)
     return graph("ReduceSum", graph("Gather", np.concatenate(table), leaves), [1], keepdims=0)
 
