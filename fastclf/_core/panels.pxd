@@ -24,6 +24,17 @@ cdef extern from "simd.h":
         TILE_SIZE "(6 * (VECTOR_REGISTERS / 8) * LANES)"
         PANEL_SIZE "((VECTOR_REGISTERS / 8) * LANES)"  # no panel has more rows
 
+cdef extern from *:
+    """
+    #ifdef __GNUC__
+    #define INLINED_VOID __attribute__((always_inline)) void
+    #else
+    #define INLINED_VOID void
+    #endif
+    """
+    # A return type that forces inlining, so that constant arguments always unroll their loops.
+    ctypedef void inlined "INLINED_VOID"
+
 ctypedef fused word:
     float
     double
@@ -158,7 +169,7 @@ cdef inline void multiply_picked(
     )
 
 
-cdef inline void _multiply(
+cdef inline inlined _multiply(
     vector zero, const word* left, const int32_t* picks, int64_t row_step, int64_t depth_step,
     int64_t n_rows, const word* panel, int64_t panel_step, int64_t depth,
     word* out, int64_t out_step, bint adds, int64_t n_vectors,
