@@ -126,33 +126,47 @@ cdef inline void product(
     real* out, int64_t out_step, bint adds,
 ) noexcept nogil:
     """`multiply` for any number of rows and columns. Columns are rounded up to whole vectors."""
+    product_picked(
+        left, NULL, row_step, depth_step, n_rows, right, right_step, n_columns, depth, out,
+        out_step, adds,
+    )
+
+
+cdef inline void product_picked(
+    const real* left, const int32_t* picks, int64_t row_step, int64_t depth_step, int64_t n_rows,
+    const real* right, int64_t right_step, int64_t n_columns, int64_t depth,
+    real* out, int64_t out_step, bint adds,
+) noexcept nogil:
+    """`product` for the left rows that `picks` lists, or with NULL for the first ones."""
     cdef int64_t i, at, n, n_vectors, lanes = VECTOR_BYTES // sizeof(real)
     cdef const real* rows
+    cdef const int32_t* picked = NULL
     cdef real* tile
     for at from 0 <= at < n_columns by TILE_VECTORS * lanes:
         n_vectors = min((n_columns - at + lanes - 1) // lanes, <int64_t>TILE_VECTORS)
         for i from 0 <= i < n_rows by TILE_ROWS:
-            rows, n = left + i * row_step, min(n_rows - i, <int64_t>TILE_ROWS)
+            rows, picked = left if picks else left + i * row_step, picks + i if picks else NULL
+            n = min(n_rows - i, <int64_t>TILE_ROWS)
             tile = out + i * out_step + at
             # A constant width keeps the sums in registers.
             if n_vectors == TILE_VECTORS:
                 _multiply(
-                    splat(<real>0), rows, NULL, row_step, depth_step, n, right + at, right_step,
+                    splat(<real>0), rows, picked, row_step, depth_step, n, right + at, right_step,
                     depth, tile, out_step, adds, TILE_VECTORS,
                 )
             elif n_vectors == 1:
                 _multiply(
-                    splat(<real>0), rows, NULL, row_step, depth_step, n, right + at, right_step,
+                    splat(<real>0), rows, picked, row_step, depth_step, n, right + at, right_step,
                     depth, tile, out_step, adds, 1,
                 )
             elif n_vectors == 2:
                 _multiply(
-                    splat(<real>0), rows, NULL, row_step, depth_step, n, right + at, right_step,
+                    splat(<real>0), rows, picked, row_step, depth_step, n, right + at, right_step,
                     depth, tile, out_step, adds, 2,
                 )
             else:
                 _multiply(
-                    splat(<real>0), rows, NULL, row_step, depth_step, n, right + at, right_step,
+                    splat(<real>0), rows, picked, row_step, depth_step, n, right + at, right_step,
                     depth, tile, out_step, adds, TILE_VECTORS - 1,
                 )
 

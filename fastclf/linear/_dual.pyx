@@ -40,17 +40,17 @@ cdef struct Dual:
 
 
 def solve(problem, lengths, weights, multipliers, seed, double max_passes, job):
-    """The epochs taken, and whether they were enough. `lengths` are 1 + the rows' squared norms."""
+    """The passes' worth of rows visited, and if they sufficed. `lengths` are 1 + squared norms."""
     data, settings = problem.data, problem.settings
     cdef const int32_t* y = <const int32_t*>address(data.y)
     cdef const double* row_weights = <const double*>address(data.weights)
     cdef const double* norms = <const double*>address(lengths)
     cdef double* shares = <double*>address(multipliers)
     cdef double[2] class_weight = problem.class_weights
-    cdef double cost, bend, slack = settings.slack
-    cdef int64_t i, n = len(data.y), n_epochs = 0, n_visits = 0, max_iter = settings.max_iter
+    cdef double cost, bend, full_gap = 0, slack = settings.slack
+    cdef int64_t i, n = len(data.y), n_visits = 0, next_look = 0, max_iter = settings.max_iter
     cdef int32_t label = problem.label
-    cdef bint converged = False
+    cdef bint is_full, converged = False
     memory = np.empty(n * sizeof(Entry), np.uint8)
     cdef Dual s = Dual(
         view(data.X), watch(job), <Entry*>address(memory), n, <double*>address(weights),
@@ -62,21 +62,23 @@ def solve(problem, lengths, weights, multipliers, seed, double max_passes, job):
             cost = class_weight[y[i] == label] * (row_weights[i] if row_weights else 1)
             bend = norms[i] - 1 + s.one_squared + (0 if s.is_hinge else 0.5 / cost)
             s.entries[i] = Entry(i, 0, cost if y[i] == label else -cost, 1 / max(bend, 1e-15))
-        while n_epochs < max_iter and n_visits < max_passes * n and not stopped(&s.watch):
-            n_epochs += 1
+        while n_visits < min(max_iter, max_passes) * n and not stopped(&s.watch):
+            is_full = s.n_active == n
             n_visits += s.n_active
-            s.watch.done[0] = max(s.watch.done[0], n_epochs)
+            s.watch.done[0] = max(s.watch.done[0], n_visits // n)
             _shuffle(&s)
             _epoch(&s)
-            if s.gap <= slack * s.alpha_sum:
-                converged = s.n_active == n
-                if converged:
-                    break
-                # Look again at the rows that were set aside.
+            if is_full and s.gap <= slack * s.alpha_sum:
+                converged = True
+                break
+            if is_full:
+                full_gap, next_look = s.gap, n_visits + 10 * n
+            # Precision on the active rows is wasted if others were set aside wrongly.
+            if s.gap <= max(slack * s.alpha_sum, 1e-3 * full_gap) or n_visits > next_look:
                 s.n_active, s.lowest, s.highest = n, -INFINITY, INFINITY
         for i in range(n):
             shares[s.entries[i].row] = s.entries[i].alpha / fabs(s.entries[i].cost)
-    return n_epochs, converged
+    return min((n_visits + n - 1) // n, max_iter), converged
 
 
 cdef void _shuffle(Dual* s) noexcept nogil:

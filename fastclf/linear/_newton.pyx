@@ -19,7 +19,7 @@ from fastclf.linear.objective cimport (
     BLOCK_ROWS, HINGE, Objective, Totals, add_block, add_totals, is_by_class, scratch_size,
     weight_of, whole_blocks,
 )
-from fastclf.linear.products cimport add_scaled
+from fastclf.linear.products cimport add_scaled, dot
 from fastclf.linear.steps cimport (
     MAX_PINS, PAIRS, Search, best_length, choose_direction, move, penalty, remember, steepest,
 )
@@ -232,12 +232,18 @@ cdef class Newton:
         self._evaluate()
         return False
 
+    cdef double _most_gain(self) noexcept nogil:
+        """A bound on what the weights can still gain, from the curvature of the penalty alone."""
+        return dot(self.s.gradient, self.s.gradient, self.o.X.n_columns) / (2 * self.c.l2[0])
+
     cdef int _solve_hinge(self, double goal) except -1 nogil:
         """Solve rounded problems until the duality gap is within the share `goal` of the value."""
         cdef Objective* o = &self.o
-        cdef double loss, gap, shortfall, pull, slack = 1e-2
+        cdef double loss, gap, shortfall, pull, objective, least, slack = 1e-2
         cdef int64_t i, n_before
+        cdef bint is_solved
         o.stiffness, goal = 0.5, max(goal, 1e-11)
+        least = 0.1 * goal
         while True:
             n_before = self.n_iter
             self._descend(INFINITY, slack)
@@ -248,12 +254,17 @@ cdef class Newton:
                 loss += weight_of(o, i) * max(0.0, shortfall)
                 gap += weight_of(o, i) * (max(0.0, shortfall) - pull * shortfall)
                 o.multipliers[i] = pull
-            gap /= loss + penalty(&self.s, &self.c)
+            objective = loss + penalty(&self.s, &self.c)
+            gap /= objective
             if self.n_iter >= self.max_iter or not fabs(gap) < INFINITY or stopped(&self.watch):
                 return False
             if gap <= goal and slack <= 0.1 * goal:
-                return True
-            slack = max(min(0.5 * slack, 0.01 * gap), 0.1 * goal)
+                # The gap takes the rounded problem as solved. Without blocks, that may be far off.
+                is_solved = self.s.has_blocks or self._most_gain() <= 1e3 * goal * objective
+                if is_solved or least < NOISE:
+                    return True
+                least *= 0.1
+            slack = max(min(0.5 * slack, 0.01 * gap), least)
             if self.n_iter - n_before < 10 + 40 * (not self.s.has_blocks):
                 o.stiffness = min(3 * o.stiffness, 1e6)
             self.n_iter += self.n_iter == n_before

@@ -29,7 +29,8 @@ _MAX_CHUNKS = 32
 _HESSIAN_VALUES = 2**20
 _MAX_HESSIAN_COLUMNS = 4096
 # The dual is slow on correlated columns, so it hands over after this many passes' worth of rows.
-_DUAL_PASSES = {SQUARED_HINGE: 40, HINGE: 200}
+# It gets more where the primal is hard too: with the hinge, or rows few enough to be separable.
+_DUAL_PASSES = 40, 250
 
 
 class Settings(NamedTuple):
@@ -142,7 +143,8 @@ def _minimise(
     weights = np.zeros((n_columns + 1, problem.n_outputs)) if start is None else start
     n_epochs, multipliers = 0, None
     if lengths is not None:
-        multipliers, n_passes = np.empty(n_rows), _DUAL_PASSES[settings.loss]
+        is_hard = settings.loss == HINGE or n_rows < 2 * n_columns
+        multipliers, n_passes = np.empty(n_rows), _DUAL_PASSES[is_hard]
         n_epochs, converged = _dual.solve(
             problem, lengths, weights, multipliers, seed, n_passes, job
         )

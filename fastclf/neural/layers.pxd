@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 from fastclf._core.elementary cimport exponential_of, hyperbolic_tangent, reals
 from fastclf._core.matrix cimport Matrix, address, view
-from fastclf._core.panels cimport aligned, product
+from fastclf._core.panels cimport TILE_ROWS, aligned, product, product_picked
 from fastclf._core.random cimport draw
 from fastclf._core.simd cimport (
     LANES, VECTOR_BYTES, absolute, add, divide, fma, largest, load, maximum, minimum, mul,
@@ -17,6 +17,9 @@ from fastclf._core.simd cimport (
 
 cdef enum:
     IDENTITY, LOGISTIC, TANH, RELU  # as in `layout.ACTIVATIONS`
+
+cdef enum:
+    LONG_ROW = 256
 
 cdef struct Layer:
     int64_t n_in
@@ -97,6 +100,8 @@ cdef inline void forward(
             if not layer.inputs:
                 for i in range(stop - first):
                     _multiply_sparse(zero, net, weights, rows[first + i], out + i * layer.out_step)
+            elif k == 0 and layer.n_in >= LONG_ROW and net.X.is_float32 == (sizeof(real) == 4):
+                _multiply_long(net, weights, rows, first, stop)
             else:
                 if k == 0:
                     _gather(&net.X, rows, first, stop, <real*>layer.inputs, layer.in_step)
@@ -129,6 +134,25 @@ cdef inline void _gather(
                 for j in range(n):
                     inputs[i * step + j] = <real>stored_value(X, rows[i] * n + j)
             inputs[i * step + n] = 1
+
+
+cdef inline void _multiply_long(
+    const Net* net, const real* weights, const int32_t* rows, int64_t first, int64_t stop
+) noexcept nogil:
+    """The product reads long rows where they lie, which hides the wait for memory."""
+    cdef const Layer* layer = net.layers
+    cdef int64_t at, i, end, step = layer.out_step
+    cdef real* out = <real*>layer.outputs
+    for at from first <= at < stop by 2 * TILE_ROWS:
+        end = min(at + 2 * TILE_ROWS, stop)
+        for i in range(at, end):
+            memcpy(out + i * step, weights + layer.n_in * step, step * sizeof(real))
+        product_picked(
+            <const real*>net.X.values, rows + at, layer.n_in, 1, end - at, weights, step,
+            layer.n_out, layer.n_in, out + at * step, step, True,
+        )
+        if layer.deltas:
+            _gather(&net.X, rows, at, end, <real*>layer.inputs, layer.in_step)
 
 
 cdef inline void _multiply_sparse(

@@ -61,7 +61,7 @@ def assert_gradient(model, stepped, loss):
 @pytest.mark.parametrize(("hidden", "n_classes"), [((), 2), ((70,), 2), ((48, 16, 5), 17)])
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_gradients_match_finite_differences(isa, activation, hidden, n_classes, form):
-    X, y = data(n_classes=n_classes)
+    X, y = data(130, 260 if len(hidden) == 1 else 50, n_classes)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
     options = {"solver": "sgd", "momentum": 0, "learning_rate_init": 1, "alpha": 0.3}
     model = MLPClassifier(hidden, activation, max_iter=1, random_state=0, **options).fit(X / 9, y)
