@@ -53,7 +53,8 @@ cdef class Grower:
             t.pool[at] = <int64_t*>zeros(owners, size)
 
         self.g.crew.context = &self.g
-        self.g.parts = NULL if shard is None else <const Parts*><size_t>shard.pointer
+        if shard is not None:
+            self.g.parts = <const Parts*><size_t>shard.pointer
         n_parts = self.g.parts.n if self.g.parts else 1
         self.g.partials = <int64_t**>zeros(owners, 16 * n_parts)
         for at in range(2 * n_parts if n_parts > 1 else 0):

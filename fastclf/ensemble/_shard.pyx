@@ -9,12 +9,11 @@ from fastclf._core.elementary cimport logarithm
 from fastclf._core.matrix cimport address
 from fastclf._core.simd cimport WIDE_LANES, load_wide, store
 from fastclf._core.watch cimport watch
+from fastclf.ensemble.counting cimport count_rows
 from fastclf.ensemble.gradients cimport BLOCK, Rows, Slope, normalise
 from fastclf.ensemble.histograms cimport GROUP, GROUP_SIZE, Layout, Scales
 from fastclf.ensemble.memory cimport zeros
-from fastclf.ensemble.parts cimport (
-    Fork, Part, Parts, Range, add_to_scores, begin_tree, count_rows, divide_rows,
-)
+from fastclf.ensemble.parts cimport Fork, Part, Parts, Range, add_to_scores, begin_tree, divide_rows
 
 
 cdef class Scores:
@@ -103,18 +102,18 @@ cdef class Shard:
     cdef Parts parts
     cdef list owners
     cdef int32_t output
-    cdef int64_t max_nodes
     cdef readonly size_t pointer
 
     def __init__(self, Scores scores, group_bins, int64_t n_parts, int64_t max_nodes, job):
         self.owners, self.pointer = [scores, group_bins, job], <size_t>&self.parts
-        n, self.max_nodes = scores.rows.n_rows, max_nodes
+        n, n_turns = scores.rows.n_rows, 16 * n_parts
+        deal = (n // (n_turns * BLOCK) + 1) * BLOCK
         self.parts = Parts(
             &scores.rows,
             Layout(scores.n_columns, len(group_bins), <const int32_t*>address(group_bins)),
             watch(job), <Slope*>zeros(self.owners, n * sizeof(Slope)),
-            <Part*>zeros(self.owners, n_parts * sizeof(Part)), n_parts,
-            min(n, (n // (BLOCK * n_parts) + 1) * BLOCK),
+            <Part*>zeros(self.owners, n_parts * sizeof(Part)), n_parts, deal,
+            min(n, (n // (deal * n_parts) + 1) * deal),
         )
         cdef Part* part
         for at in range(n_parts):

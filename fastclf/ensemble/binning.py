@@ -18,7 +18,7 @@ else:
 
 MAX_BINS = 255
 MISSING_BIN = 255
-PADDING = 64  # readable bytes after the last code
+PADDING = 256  # readable bytes after the last code
 _VALUE_WORK = 6
 _GROUP = 8
 _PAGE_SUPPORT = 10  # A page is added only for levels with so many rows.

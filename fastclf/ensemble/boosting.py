@@ -18,13 +18,16 @@ from fastclf._core.threads import Job
 from fastclf._scoring import SCORING
 from fastclf.ensemble.base import MAX_BINS_RULE, Ensemble
 from fastclf.ensemble.binning import learn_bins
-from fastclf.ensemble.predictor import Output, Predictor
+from fastclf.ensemble.predictor import Predictor
 from fastclf.ensemble.rounds import BoostedTree, Plan, Rounds, Rows, round_seeds
+from fastclf.ensemble.sieve import BoostedPredictor
 from fastclf.ensemble.stopping import Monitor, Sample, held_out
 from fastclf.tree.columns import column_kinds
 
 _AUTO_STOPPING_ROWS = 10_000
 _MAX_PAGES = 32
+# Coarse gradients are quicker to count. They serve for many rows of comparable weight.
+_COARSE_BITS, _FINE_BITS, _COARSE_ROWS, _COARSE_SPREAD = 13, 50, 10_000, 30
 MAX_NEWTON_STEP = 10.0
 
 
@@ -211,7 +214,7 @@ class HistGradientBoostingClassifier(Ensemble):
             data.X, kinds, job, self.max_bins, data.weights, picked, max_pages=_MAX_PAGES
         )
         y, weights, n_classes = samples[0].y, samples[0].weights, len(self.classes_)
-        unit = 1.0 if weights is None else float(weights.max())
+        least, unit = (1.0, 1.0) if weights is None else map(float, (weights.min(), weights.max()))
         if not self.trees_:
             totals = np.bincount(y, None if weights is None else weights / unit, n_classes)
             self.baseline_ = baseline(totals)
@@ -231,7 +234,7 @@ class HistGradientBoostingClassifier(Ensemble):
         if any(sample.data.weights is not None for sample in samples):
             shares = np.concatenate([sample.shares() for sample in samples], dtype=np.float32)
         rows = Rows(codes, all_y, shares, scores, n_classes, len(y), self.n_jobs)
-        rounds = Rounds(rows, bins, self._plan(len(y), unit), job)
+        rounds = Rounds(rows, bins, self._plan(len(y), least, unit), job)
         monitor = Monitor(self, samples, tables, rows) if self.do_early_stopping_ else None
 
         job.advance(self.n_iter_)
@@ -241,7 +244,8 @@ class HistGradientBoostingClassifier(Ensemble):
             self.trees_ += rounds.grow(*round_seeds(self._seed, self.n_iter_, len(scores)))
             job.advance()
 
-    def _plan(self, n_rows: int, greatest_weight: float) -> Plan:
+    def _plan(self, n_rows: int, least_weight: float, greatest_weight: float) -> Plan:
+        is_coarse = n_rows >= _COARSE_ROWS and greatest_weight <= _COARSE_SPREAD * least_weight
         max_depth = min(self.max_depth or MAX_LENGTH, MAX_LENGTH)
         most = min(n_rows // self.min_samples_leaf, 2 ** min(max_depth, 31))
         return Plan(
@@ -257,13 +261,11 @@ class HistGradientBoostingClassifier(Ensemble):
             learning_rate=self.learning_rate,
             max_step=min(self.learning_rate, 1) ** 0.5 * MAX_NEWTON_STEP,
             subsample=self.subsample,
+            row_bits=_COARSE_BITS if is_coarse else _FINE_BITS,
         )
 
     def _new_predictor(self) -> Predictor:
-        n_outputs = len(self.baseline_)
-        nodes = np.arange(max(tree.node_count for tree in self.trees_), dtype=np.uint32)
-        outputs = [Output(nodes, tree.value, i % n_outputs) for i, tree in enumerate(self.trees_)]
-        return Predictor(self.trees_, outputs, 1, self.n_features_in_)
+        return BoostedPredictor(self.trees_, len(self.baseline_), self.n_features_in_)
 
     def _scores(self, X: Matrix, last: int | None = None) -> Array:
         scores = np.empty((X.shape[0], len(self.baseline_)))

@@ -22,6 +22,7 @@ cdef struct Plan:
     double learning_rate
     double max_step
     double subsample
+    int row_bits  # of precision, for a row of the mean gradient or hessian
 
 cdef struct Node:
     Sums sums
@@ -54,21 +55,22 @@ cdef struct Leaves:
     uint8_t* is_allowed[2]  # by column
 
 
-cdef inline Scales scales_for(int64_t n_rows, const int64_t* magnitudes) noexcept nogil:
-    """The finest powers of two at which no sum overflows, from the magnitudes of all rows."""
+cdef inline Scales scales_for(const Plan* plan, const int64_t* magnitudes) noexcept nogil:
+    """Powers of two at which no sum overflows, from the magnitudes of all rows."""
     cdef int count_bits, gradient_bits, hessian_bits
-    frexp(n_rows, &count_bits)
-    frexp(magnitudes[0] + n_rows, &gradient_bits)
-    frexp(magnitudes[1] + n_rows, &hessian_bits)
+    frexp(plan.n_rows, &count_bits)
+    frexp(magnitudes[0] + plan.n_rows, &gradient_bits)
+    frexp(magnitudes[1] + plan.n_rows, &hessian_bits)
+    cdef int bits = min(count_bits + plan.row_bits, 50)
     return Scales(
-        ldexp(1, 30 + 50 - gradient_bits), ldexp(1, 30 + min(62 - count_bits, 50) - hessian_bits),
-        count_bits,
+        ldexp(1, 30 + bits - gradient_bits),
+        ldexp(1, 30 + min(62 - count_bits, bits) - hessian_bits), count_bits,
     )
 
 
 cdef inline void plant(Leaves* t, const int64_t* magnitudes, uint64_t seed) noexcept nogil:
     """Begin a tree. The root's sums are left to the search."""
-    t.terms.scales, t.seed = scales_for(t.plan.n_rows, magnitudes), seed
+    t.terms.scales, t.seed = scales_for(&t.plan, magnitudes), seed
     cdef double unit = t.terms.scales.hessian
     t.terms.l2, t.terms.level_prior = t.plan.l2 * unit, t.plan.level_prior * unit
     t.terms.min_hessian = max(ceil(t.plan.min_hessian * unit), 1.0)

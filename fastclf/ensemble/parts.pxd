@@ -6,16 +6,11 @@ from libc.string cimport memcpy
 
 from fastclf._core.random cimport draw
 from fastclf._core.simd cimport (
-    LANES, add_pair, compress, count_bits, equal, load, load_bytes, load_pair, prefetch, splat,
-    store, v2, vi,
+    LANES, compress, count_bits, equal, load, load_bytes, prefetch, splat, store, vi,
 )
-from fastclf._core.watch cimport Watch, stopped
+from fastclf._core.watch cimport Watch
 from fastclf.ensemble.gradients cimport BLOCK, Rows, Slope, find_slopes
-from fastclf.ensemble.histograms cimport BIN_SIZE, GROUP, GROUP_SIZE, Layout, Scales
-
-cdef enum:
-    CHUNK = 2048  # rows that are counted into one group before the next
-    AHEAD = 24
+from fastclf.ensemble.histograms cimport Layout
 
 cdef struct Range:
     int32_t start
@@ -35,6 +30,7 @@ cdef struct Parts:
     Slope* slopes
     Part* each
     int64_t n
+    int64_t deal  # rows go to the parts in turn, this many at a time: some whole blocks
     int64_t room  # for rows, in each
 
 cdef struct Fork:  # a split, as the rows need it
@@ -51,7 +47,7 @@ cdef inline void begin_tree(
     cdef const Rows* rows = parts.rows
     cdef Part* part = parts.each + at
     cdef int32_t* order = part.rows
-    cdef int64_t row, stop, trained, is_drawn, n = 0, idle = parts.room, start = at * BLOCK
+    cdef int64_t row, stop, trained, is_drawn, n = 0, idle = parts.room, start = at * parts.deal
     cdef int64_t[2] magnitudes = [0, 0]
     cdef uint64_t state, limit = <uint64_t>(share * 2.0 ** 53)
     while start < rows.n_rows:
@@ -71,7 +67,9 @@ cdef inline void begin_tree(
         for row in range(trained, stop):
             idle -= 1
             order[idle] = row
-        start += parts.n * BLOCK
+        start += BLOCK
+        if start % parts.deal == 0:
+            start += (parts.n - 1) * parts.deal
     part.ranges[0], part.idle_ranges[0] = Range(0, n), Range(idle, parts.room)
     part.magnitudes = magnitudes
 
@@ -86,13 +84,30 @@ cdef inline void divide_rows(
     cdef int32_t* rows = parts.each[at].rows
     cdef int32_t* right = parts.each[at].spare
     cdef uint8_t[256] branches
-    cdef int64_t i, n, n_right = 0, start = both.start, left = start
+    cdef int64_t i, j, n, n_right = 0, start = both.start, left = start
     cdef uint32_t mask
     cdef vi some
+    # A cut of the bins' order needs no table. The shift wraps missing values round to the left.
+    cdef uint8_t key, n_left = 0, misplaced = 0, shift = not fork.branches[255]
+    for i in range(255):
+        n_left += not fork.branches[i]
+    for i in range(n_left):
+        misplaced |= fork.branches[i]
+    cdef uint8_t first_right = n_left + shift
+    cdef bint is_cut = first_right and not misplaced
     while start < both.stop:
         n = min(256, both.stop - start)
-        for i in range(n):
-            branches[i] = fork.branches[bins[rows[start + i]]]
+        for i in range(0, n, 4):  # Lists of rows can be read a little past their end.
+            prefetch(bins + rows[start + i + 48])
+            for j in range(4):
+                branches[i + j] = bins[rows[start + i + j]]
+        if is_cut:
+            for i in range(n):
+                key = branches[i] + shift
+                branches[i] = key >= first_right
+        else:
+            for i in range(n):
+                branches[i] = fork.branches[branches[i]]
         for i in range(n // LANES):
             some = load(rows + start + i * LANES)
             mask = equal(load_bytes(branches + i * LANES), splat(<int32_t>0))
@@ -106,55 +121,6 @@ cdef inline void divide_rows(
     memcpy(rows + left, right, n_right * sizeof(int32_t))
     ranges[fork.first_child] = Range(both.start, left)
     ranges[fork.first_child + 1] = Range(left, both.stop)
-
-
-cdef inline void count_rows(
-    const Parts* parts, int64_t at, int64_t node, const Scales* scales, int64_t first,
-    int64_t last, int64_t* out,
-) noexcept nogil:
-    """Add the part's rows in a node to the groups from first to last, which start at `out`."""
-    cdef int64_t[2 * CHUNK] pairs
-    cdef Range span = parts.each[at].ranges[node]
-    cdef const int32_t* rows = parts.each[at].rows + span.start
-    cdef const Slope* slopes = parts.slopes
-    cdef int64_t i, n, group, width, n_left = span.stop - span.start
-    cdef int64_t step = parts.layout.n_groups * GROUP, one = 1
-    cdef int64_t least = (one << scales.count_bits) + 1  # Hessians round up, and the row counts.
-    cdef float by_gradient = scales.gradient, by_hessian = scales.hessian
-    cdef int shift = scales.count_bits
-    cdef const uint8_t* bins
-    while n_left and not stopped(&parts.watch):
-        n = min(CHUNK, n_left)
-        for i in range(n):
-            prefetch(slopes + rows[i + AHEAD])
-            pairs[2 * i] = <int64_t>(slopes[rows[i]].gradient * by_gradient)
-            pairs[2 * i + 1] = (<int64_t>(slopes[rows[i]].hessian * by_hessian) << shift) + least
-        for group in range(first, last):
-            bins, width = parts.rows.by_row + group * GROUP, parts.layout.n_columns - group * GROUP
-            # A constant width unrolls the loop. Columns past the last are in the bin 0.
-            if width > 6:
-                _count(bins, step, rows, pairs, n, 8, out + (group - first) * GROUP_SIZE)
-            elif width > 4:
-                _count(bins, step, rows, pairs, n, 6, out + (group - first) * GROUP_SIZE)
-            elif width > 2:
-                _count(bins, step, rows, pairs, n, 4, out + (group - first) * GROUP_SIZE)
-            else:
-                _count(bins, step, rows, pairs, n, 2, out + (group - first) * GROUP_SIZE)
-        rows, n_left = rows + n, n_left - n
-
-
-cdef inline void _count(
-    const uint8_t* bins, int64_t step, const int32_t* rows, const int64_t* pairs, int64_t n,
-    int width, int64_t* group,
-) noexcept nogil:
-    cdef const uint8_t* row
-    cdef int64_t i, j
-    cdef v2 pair
-    for i in range(n):
-        prefetch(bins + rows[i + AHEAD] * step)
-        row, pair = bins + rows[i] * step, load_pair(pairs + 2 * i)
-        for j in range(width):
-            add_pair(group + <int64_t>row[j] * BIN_SIZE + 2 * j, pair)
 
 
 cdef inline void add_to_scores(

@@ -52,6 +52,7 @@ class Plan(NamedTuple):
     learning_rate: float
     max_step: float
     subsample: float
+    row_bits: int
 
 
 class Rows:

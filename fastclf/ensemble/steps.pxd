@@ -3,13 +3,14 @@
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from fastclf._core.watch cimport stopped
+from fastclf.ensemble.counting cimport count_rows
 from fastclf.ensemble.crew cimport Crew, share
 from fastclf.ensemble.gains cimport Split, list_branches, search_group
 from fastclf.ensemble.histograms cimport (
     GROUP, GROUP_SIZE, MISSING_BIN, Sums, bin_sums, clear_group, combine_groups, count_of, plus,
 )
 from fastclf.ensemble.leaves cimport Leaves, Node, leaf_value, plant, settle, split_next
-from fastclf.ensemble.parts cimport Fork, Parts, add_to_scores, begin_tree, count_rows, divide_rows
+from fastclf.ensemble.parts cimport Fork, Parts, add_to_scores, begin_tree, divide_rows
 
 cdef enum:
     SPAN = 8  # groups whose bins share a row's cache line
