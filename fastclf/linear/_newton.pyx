@@ -92,10 +92,8 @@ cdef class Newton:
         s.last_w, s.last_gradient = self._take(s.size), self._take(s.size)
         for i in range(PAIRS):
             s.moves[i], s.changes[i] = self._take(s.size), self._take(s.size)
-        o.margins, o.curvatures, o.multipliers, self.last_margins = (
-            self._take(o.X.n_rows), self._take(o.X.n_rows),
-            self._take(o.X.n_rows if o.loss == HINGE else 0), self._take(o.X.n_rows),
-        )
+        o.margins, self.last_margins = self._take(o.X.n_rows), self._take(o.X.n_rows)
+        o.multipliers = self._take(o.X.n_rows if o.loss == HINGE else 0)
         self.sums_size = 8 + n * width
         self.sums = self._take(self.n_chunks * self.sums_size)
         self.c.rows = self._take(n + self.allows_blocks * (BLOCK_ROWS + 1) * width)
@@ -168,6 +166,7 @@ cdef class Newton:
         if not self.allows_blocks or work > (2 if n == 1 else 1) * self.unspent_work + CHEAP_WORK:
             set_diagonal(&self.c, self.o.X.n_columns)
             return False
+        self.o.curvatures = self.last_margins  # which are needed only within a step
         for k in range(n):
             sum_block(&self.c, &self.o, self.s.w, k, &self.watch)
             factor_block(&self.c, &self.o, k, self.s.is_free if self.s.l1[0] else NULL, &self.watch)

@@ -10,7 +10,7 @@ from libc.string cimport memset
 from fastclf._core.panels cimport TILE_ROWS, multiply, panel_width
 from fastclf._core.random cimport draw
 from fastclf._core.watch cimport Watch, stopped
-from fastclf.linear.objective cimport BLOCK_ROWS, Objective, weight_of, whole_blocks
+from fastclf.linear.objective cimport BLOCK_ROWS, Objective, weigh, weight_of, whole_blocks
 from fastclf.linear.products cimport add_scaled, dot, row_add, row_dot
 from fastclf.linear.vectors cimport prefetch_row, stored_row
 
@@ -107,10 +107,14 @@ cdef inline void sum_block(
     cdef int64_t i, r, n_curved = 0, count = 0, d = o.X.n_columns, width = whole_blocks(d + 1)
     cdef double* block = c.blocks + k * (d + 1) * width
     cdef int64_t[BLOCK_ROWS] drawn
+    cdef double[BLOCK_ROWS] pulls
     cdef double importance, bar, factor
     cdef uint64_t seed = 0
     if o.n_outputs > 1:
         _class_curvatures(c, o, w, k)
+    else:
+        for i from 0 <= i < o.X.n_rows by BLOCK_ROWS:
+            weigh(o, i, o.margins + i, pulls, o.curvatures + i)
     for i in range(o.X.n_rows):
         n_curved += o.curvatures[i] > 0
     bar = dot(o.curvatures, c.leverages, o.X.n_rows) / c.n_drawn if n_curved > c.n_drawn else 0

@@ -37,7 +37,7 @@ cdef struct Objective:
     double stiffness  # these two round the hinge's corner
     double* multipliers
     double* margins  # by row: y * score, or the log of the sum of exp(scores)
-    double* curvatures  # by row: the weighted second derivative, for a single output
+    double* curvatures  # by row: the weighted second derivative, while a block is summed
 
 cdef struct Totals:
     double loss
@@ -106,7 +106,7 @@ cdef inline Totals weigh(
 cdef inline Totals _single_block(
     const Objective* o, int64_t first, int64_t count, const double* w, double* gradient
 ) noexcept nogil:
-    cdef double[BLOCK_ROWS] signs, pulls
+    cdef double[BLOCK_ROWS] signs, pulls, curvatures
     cdef int32_t[BLOCK_ROWS] pulling
     cdef int64_t r, at, n_pulling = 0, d = o.X.n_columns
     cdef bint looks_ahead = not o.X.row_starts and d <= 256 and first + 2 * count <= o.X.n_rows
@@ -117,7 +117,7 @@ cdef inline Totals _single_block(
             prefetch_row(&X, first + count + r)
         signs[r] = 2 * (o.y[first + r] == o.label) - 1
         o.margins[first + r] = signs[r] * (row_dot(stored_row(&X, first + r), w) + w[d])
-    cdef Totals totals = weigh(o, first, o.margins + first, pulls, o.curvatures + first)
+    cdef Totals totals = weigh(o, first, o.margins + first, pulls, curvatures)
     for r in range(count):
         pulling[n_pulling] = r
         n_pulling += pulls[r] != 0
