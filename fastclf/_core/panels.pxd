@@ -149,7 +149,7 @@ cdef inline void product_picked(
             n = min(n_rows - i, <int64_t>TILE_ROWS)
             tile = out + i * out_step + at
             # A constant width keeps the sums in registers.
-            if n_vectors == TILE_VECTORS:
+            if n_vectors >= TILE_VECTORS:
                 _multiply(
                     splat(<real>0), rows, picked, row_step, depth_step, n, right + at, right_step,
                     depth, tile, out_step, adds, TILE_VECTORS,
