@@ -33,6 +33,7 @@ _HOMES = {
 _MODULES = (
     "cost",
     "datasets",
+    "distributed",
     "dummy",
     "ensemble",
     "exceptions",

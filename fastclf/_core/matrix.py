@@ -1,6 +1,6 @@
 """The two forms in which kernels take numbers: a contiguous float array, or CSR."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -168,6 +168,15 @@ def take_rows(X: Matrix, rows: Array) -> Matrix:
     if isinstance(X, Csr):
         return as_csr(X.to_scipy()[rows])
     return X.take(rows, axis=0) if X.flags.c_contiguous else X.T.take(rows, axis=1).T
+
+
+def stacked(parts: Sequence[Any]) -> Any:
+    """Arrays, or scipy matrices, one below the other."""
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    from scipy.sparse import vstack
+
+    return vstack(parts, "csr")
 
 
 def first_not_finite(

@@ -33,6 +33,14 @@ _ADVICE = ". fastclf.preprocessing.TableEncoder turns such columns into numbers"
 
 
 @dataclass
+class Encoded:
+    """An X for `fit` that is already in the form of a schema, which the model then adopts."""
+
+    matrix: Matrix
+    schema: "Schema"
+
+
+@dataclass
 class Schema:
     n_columns: int
     names: tuple[Any, ...] | None = None
@@ -41,6 +49,8 @@ class Schema:
     @classmethod
     def learn(cls, X: Any, model: "Estimator") -> tuple["Schema", Matrix]:
         """X's schema, and X encoded by it."""
+        if type(X) is Encoded:
+            return X.schema, X.matrix
         declared = getattr(model, "categorical_features", None)
         declared = None if isinstance(declared, str) else declared
         if declared is None:

@@ -9,6 +9,7 @@ import numpy as np
 from fastclf._core.arrays import Array
 from fastclf._core.column import Column, objects
 from fastclf._core.levels import Levels
+from fastclf._core.matrix import stacked
 from fastclf._core.rows import renumbering
 from fastclf.exceptions import FileWarning, warn
 from fastclf.io import libsvm, numbers
@@ -245,9 +246,7 @@ def _joined(parts: list[Any]) -> Any:
         return np.concatenate(parts)
     if not isinstance(parts[0], libsvm.Rows):
         return pa.concat_tables(map(pa.table, parts))
-    from scipy.sparse import vstack
-
     width = max(part.X.shape[1] for part in parts)
     for part in parts:
         part.X.resize(part.X.shape[0], width)
-    return libsvm.Rows(pa.concat_arrays([p.labels for p in parts]), vstack([p.X for p in parts]))
+    return libsvm.Rows(pa.concat_arrays([p.labels for p in parts]), stacked([p.X for p in parts]))

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastclf._core.arrays import Array
 from fastclf._core.estimator import Estimator, clone
-from fastclf._core.matrix import Csr
+from fastclf._core.matrix import Csr, stacked
 from fastclf._core.params import RANDOM_STATE, integer, real, seed_from
 from fastclf._core.rows import renumbering
 from fastclf._core.schema import Schema
@@ -143,7 +143,7 @@ class _Spill:
         for _ in range(epochs):
             for starts in np.array_split(self.rng.permutation(self.starts), n_buffers):
                 parts, codes = zip(*map(self._block, np.sort(starts)), strict=True)
-                X, y = _stacked(parts), labels[np.concatenate(codes)]
+                X, y = stacked(parts), labels[np.concatenate(codes)]
                 order = self.rng.permutation(len(y)) if shuffles else slice(None)
                 del parts
                 yield X[order], y[order]
@@ -151,11 +151,3 @@ class _Spill:
     def _block(self, start: int) -> tuple[Any, Array]:
         self.file.seek(start)
         return pickle.load(self.file)  # the file has no name, so only this process wrote to it
-
-
-def _stacked(parts: Any) -> Any:
-    if isinstance(parts[0], np.ndarray):
-        return np.concatenate(parts)
-    from scipy.sparse import vstack
-
-    return vstack(parts, "csr")

@@ -1,6 +1,7 @@
 """Shares the cores among folds and candidates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,12 @@ _SMALL_CELLS = 50_000
 # Every running fold holds a copy of X. Past this many cells in all, fewer run at once.
 _COPIED_CELLS = 2**28
 _TASKS_PER_THREAD = 32
+_CLUSTER_THREADS = 128
+
+# Given a problem, it makes the function that runs its folds on other machines.
+ELSEWHERE: ContextVar[Callable[[Problem], Callable[..., Iterator[FoldResult]]] | None] = ContextVar(
+    "elsewhere", default=None
+)
 
 
 @dataclass
@@ -62,6 +69,7 @@ class Runner(Job):
         VERBOSE.check("verbose", verbose, "cross-validation")
         super().__init__(n_jobs, "fits" if verbose else None, n_models * len(problem.folds))
         self.problem = problem
+        self._elsewhere = place(problem) if (place := ELSEWHERE.get()) else None
 
     def runs(self, models: Sequence[Any], wanted: Wanted, keep_going: bool) -> Iterator[Run]:
         """A run for each model, a few at a time so that their predictions need not pile up."""
@@ -69,7 +77,8 @@ class Runner(Job):
             if not (is_estimator(model) and hasattr(model, "fit")):
                 raise TypeError(f"Expected an estimator such as Perceptron(), but got {model!r}.")
         n_folds = len(self.problem.folds)
-        step = max(1, _TASKS_PER_THREAD * self.n_threads // n_folds)
+        n_threads = _CLUSTER_THREADS if self._elsewhere else self.n_threads
+        step = max(1, _TASKS_PER_THREAD * n_threads // n_folds)
         for first in range(0, len(models), step):
             tasks = [(m, fold) for m in models[first : first + step] for fold in range(n_folds)]
             results = self._results(tasks, wanted, keep_going)
@@ -87,6 +96,8 @@ class Runner(Job):
         def run(task: tuple[Any, int]) -> FoldResult:
             return counted(self.problem.run_fold(*task, wanted))
 
+        if self._elsewhere is not None:
+            return list(map(counted, self._elsewhere(tasks, wanted)))
         if not all(map(is_ours, {id(model): model for model, _ in tasks}.values())):
             # Other libraries bring their own threads, and some a global random generator.
             if self._n_jobs is None or self.n_threads == 1:
