@@ -31,14 +31,16 @@ def fit(model: Any, data: Partitions) -> Any:
     model._seed = seed_from(model.random_state)
     model.do_early_stopping_ = model._stops_early(sum(data.sizes))
     share = model.validation_fraction if model.do_early_stopping_ else None
-    if is_integer(share):
+    if share and is_integer(share):
         share /= sum(data.sizes)
     class_weight = data.class_weight(model.class_weight, False)
     parts = [
         submit(data.client, _arranged, part, class_weight, data.classes, share, model._seed + k)
         for k, part in enumerate(data.parts)
     ]
-    surveys = data.client.gather([submit(data.client, _survey, part, len(data.classes)) for part in parts])
+    surveys = data.client.gather(
+        [submit(data.client, _survey, part, len(data.classes)) for part in parts]
+    )
     sizes, totals, held, least, greatest = map(np.array, zip(*surveys, strict=True))
     if share is not None and not held.sum():
         raise ValueError("Early stopping has no row to hold out, as the partitions are too small.")
@@ -62,12 +64,17 @@ def fit(model: Any, data: Partitions) -> Any:
                 if n_failures > ATTEMPTS:
                     raise
     scores = np.array(history).reshape(-1, 2).T
-    model.train_score_, model.validation_score_ = scores[0].copy(), scores[1, : len(history) * bool(share)].copy()
+    model.train_score_, model.validation_score_ = (
+        scores[0].copy(),
+        scores[1, : len(history) * bool(share)].copy(),
+    )
     model._cache = {}
     return model
 
 
-def _grow(model: Any, coordinator: Coordinator, weights: Array, history: list[Array], job: Job) -> None:
+def _grow(
+    model: Any, coordinator: Coordinator, weights: Array, history: list[Array], job: Job
+) -> None:
     del history[model.n_iter_ :]
     while True:
         if (losses := coordinator.begin_round(model.do_early_stopping_)) is not None:
@@ -77,7 +84,9 @@ def _grow(model: Any, coordinator: Coordinator, weights: Array, history: list[Ar
                 return
         if model.n_iter_ == model.max_iter:
             return
-        model.trees_ += coordinator.grow(*round_seeds(model._seed, model.n_iter_, len(model.baseline_)))
+        model.trees_ += coordinator.grow(
+            *round_seeds(model._seed, model.n_iter_, len(model.baseline_))
+        )
         job.advance()
 
 
@@ -90,11 +99,10 @@ class _Arranged:
     n_training: int
 
 
-def _arranged(part: Training, class_weight: Any, classes: Array, share: float | None, seed: int) -> _Arranged:
-    if class_weight is not None and any(class_weight.get(label, 1) for label in classes[np.unique(part.y)].tolist()):
-        part = part.class_weighted(class_weight, classes)
-    elif class_weight is not None:
-        raise InvalidParameterError("class_weight leaves a partition without rows. Drop those first.")
+def _arranged(
+    part: Training, class_weight: Any, classes: Array, share: float | None, seed: int
+) -> _Arranged:
+    part = part.class_weighted(class_weight, classes)
     if share is None or np.bincount(part.y).max() < 2:
         return _Arranged(part, np.arange(len(part.y)), len(part.y))
     training, validation = (np.asarray(sample.picked) for sample in held_out(part, share, seed))
@@ -143,7 +151,14 @@ class _Layout:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # As plain state, since a model without trees would not pass for a stored one.
-        return _unpickled, (type(self.model), vars(self.model), self.bins, self.plan, self.starts, self.unit)
+        return _unpickled, (
+            type(self.model),
+            vars(self.model),
+            self.bins,
+            self.plan,
+            self.starts,
+            self.unit,
+        )
 
     def partition(self, part: _Arranged, number: int) -> Partition:
         model, data, order = self.model, part.data, part.order
@@ -158,7 +173,16 @@ class _Layout:
         if weights is None and self.unit != 1:
             weights = np.full(len(order), 1 / self.unit)
         codes, n_classes = self.bins.codes(data.X, 1, order), len(model.classes_)
-        rows = Rows(codes, data.y[order], weights, scores, n_classes, part.n_training, 1, self.starts[number])
+        rows = Rows(
+            codes,
+            data.y[order],
+            weights,
+            scores,
+            n_classes,
+            part.n_training,
+            1,
+            self.starts[number],
+        )
         return Partition(rows, self.bins, self.plan)
 
 

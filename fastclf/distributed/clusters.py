@@ -26,7 +26,9 @@ def cluster(client: Any = None) -> Iterator[Any]:
         client = client or current_client()
         if client is None:
             n_workers = Job(None).n_threads
-            local = dask.LocalCluster(n_workers=n_workers, threads_per_worker=1, dashboard_address=None)
+            local = dask.LocalCluster(
+                n_workers=n_workers, threads_per_worker=1, dashboard_address=None
+            )
             client = stack.enter_context(dask.Client(stack.enter_context(local)))
         stack.callback(ELSEWHERE.reset, ELSEWHERE.set(lambda problem: _Folds(client, problem)))
         yield client
@@ -47,6 +49,13 @@ def on_one_core(function: Callable[..., Any], *args: Any) -> Any:
 
 def submit(client: Any, function: Callable[..., Any], *args: Any) -> Any:
     return client.submit(on_one_core, function, *args, pure=False)
+
+
+def finish(futures: list[Any]) -> None:
+    """Wait for the futures without fetching their results, and raise the first error."""
+    for future in futures:
+        if error := future.exception():
+            raise error
 
 
 class _Folds:

@@ -34,7 +34,9 @@ def fit(model: Any, X: Any, y: Any, sample_weight: Any = None, *, client: Any = 
     *steps, last = model._active() if isinstance(model, fastclf.Pipeline) else [model]
     name = type(last).__name__
     if name not in _TRAINERS or type(last) is not getattr(fastclf, name):
-        raise TypeError(f"{name} cannot be fitted on partitions. These can: {', '.join(_TRAINERS)}.")
+        raise TypeError(
+            f"{name} cannot be fitted on partitions. These can: {', '.join(_TRAINERS)}."
+        )
     for step in steps:
         if not hasattr(step, "partial_fit"):
             raise TypeError(f"{type(step).__name__} cannot be fitted on partitions.")

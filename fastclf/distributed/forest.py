@@ -10,7 +10,7 @@ from fastclf._core.estimator import clone
 from fastclf._core.params import seed_from
 from fastclf._core.schema import Encoded, Schema
 from fastclf.distributed.clusters import submit
-from fastclf.distributed.partitions import Partitions, as_input
+from fastclf.distributed.partitions import Partitions
 from fastclf.exceptions import InvalidParameterError
 
 _MOST_PARTS = 256  # dealing takes a task for each pair of partitions

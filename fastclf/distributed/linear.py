@@ -27,7 +27,7 @@ def by_epochs(model: Any, data: Partitions) -> Any:
     params, seed = model.get_params(), seed_from(model.random_state)
     model.set_params(class_weight=data.class_weight(model.class_weight, False), verbose=0)
     model.random_state, data = seed, _dealt(data, seed, False)
-    mistakes, losses, n_stale = [], [], 0
+    mistakes, losses, n_stale = list[int](), list[float](), 0
     with Job(1, "epochs" if params["verbose"] else None, model.max_iter) as job:
         while len(losses) < model.max_iter and n_stale < model.n_iter_no_change:
             local = data.client.gather(data.map(_epoch, model, data.classes))
@@ -36,11 +36,20 @@ def by_epochs(model: Any, data: Partitions) -> Any:
             losses.append(np.average([one.loss_curve_[0] for one in local], weights=data.sizes))
             n_stale = n_stale + 1 if model.tol is not None and losses[-1] > best - model.tol else 0
             job.advance()
-    model.n_iter_, model.mistakes_, model.loss_curve_ = len(losses), np.array(mistakes), np.array(losses)
+    model.n_iter_, model.mistakes_, model.loss_curve_ = (
+        len(losses),
+        np.array(mistakes),
+        np.array(losses),
+    )
     has_settled = n_stale >= model.n_iter_no_change
-    model.converged_ = mistakes[-1] == 0 if params.get("loss", "perceptron") == "perceptron" else has_settled
+    model.converged_ = (
+        mistakes[-1] == 0 if params.get("loss", "perceptron") == "perceptron" else has_settled
+    )
     if model.tol is not None and not has_settled:
-        warn(ConvergenceWarning, f"The loss was still falling after max_iter={model.max_iter} epochs.")
+        warn(
+            ConvergenceWarning,
+            f"The loss was still falling after max_iter={model.max_iter} epochs.",
+        )
     return _finished(model, params, data)
 
 
@@ -57,7 +66,10 @@ def at_once(model: Any, data: Partitions) -> Any:
 def _dealt(data: Partitions, seed: int, shares_rare: bool) -> Partitions:
     n_parts = min(len(data.parts), _MOST_PARTS)
     if shares_rare:  # solved to the end, so a partition must be large enough to stand alone
-        n_parts = max(min(n_parts, sum(data.sizes) // (_ROWS_PER_COLUMN * min(data.schema.n_columns, 1000))), 1)
+        n_parts = max(
+            min(n_parts, sum(data.sizes) // (_ROWS_PER_COLUMN * min(data.schema.n_columns, 1000))),
+            1,
+        )
     return data.dealt(n_parts, seed, shares_rare)
 
 

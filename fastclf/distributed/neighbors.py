@@ -10,7 +10,7 @@ from fastclf._core.estimator import clone
 from fastclf._core.extras import require
 from fastclf._core.schema import Encoded, Schema
 from fastclf._core.table import row_count
-from fastclf.distributed.clusters import on_one_core
+from fastclf.distributed.clusters import finish, on_one_core
 from fastclf.distributed.partitions import Partitions
 from fastclf.distributed.prediction import by_partition
 from fastclf.neighbors.voting import count_votes, shares, vote_weights, winners
@@ -37,37 +37,47 @@ class ShardedNeighbors:
         self.n_samples_fit_, self.classes_ = sum(data.sizes), data.classes
         self.n_neighbors, self.weights = model.n_neighbors, model.weights
         if self.n_neighbors > self.n_samples_fit_:
-            raise ValueError(f"n_neighbors is {self.n_neighbors}, but X has {sum(data.sizes)} rows.")
+            raise ValueError(
+                f"n_neighbors is {self.n_neighbors}, but X has {sum(data.sizes)} rows."
+            )
         self._steps, self._starts = steps, np.cumsum([0, *data.sizes]).tolist()
         self._shards = data.map(_index, model, data.schema)
-        require("distributed", "dask").wait(self._shards)
-        for shard in self._shards:
-            if shard.status == "error":
-                shard.result()
+        finish(self._shards)
 
     def predict(self, X: Any) -> Any:
         """The class with the most votes."""
         classes, weights = self.classes_, self.weights
-        return self._lazy(X, lambda found: classes[winners(*_votes(found, weights), len(classes))], classes.dtype)
+        return self._lazy(
+            X, lambda found: classes[winners(*_votes(found, weights), len(classes))], classes.dtype
+        )
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the votes."""
         n, weights = len(self.classes_), self.weights
-        return self._lazy(X, lambda found: shares(count_votes(*_votes(found, weights), n)), float, n)
+        return self._lazy(
+            X, lambda found: shares(count_votes(*_votes(found, weights), n)), float, n
+        )
 
     def kneighbors(self, X: Any) -> tuple[Any, Any]:
-        """The distances and the numbers of the nearest training rows, counted over all partitions."""
+        """The distances of the nearest training rows, and their numbers over all partitions."""
         found = self._lazy(X, np.asarray, _FOUND, self.n_neighbors)
         return found["distance"], found["row"]
 
-    def _lazy(self, X: Any, finish: Any, dtype: Any, *width: int) -> Any:
+    def _lazy(self, X: Any, decide: Any, dtype: Any, *width: int) -> Any:
         delayed, k = require("dask", "dask").delayed, self.n_neighbors
         task, steps = delayed(on_one_core), delayed(self._steps, traverse=False)
 
         def search(part: Any) -> Any:
             queries = task(_prepared, steps, part)
             pairs = zip(self._shards, self._starts, strict=False)
-            return task(_merge, finish, k, dtype, width, *(task(_search, *pair, queries, k) for pair in pairs))
+            return task(
+                _merge,
+                decide,
+                k,
+                dtype,
+                width,
+                *(task(_search, *pair, queries, k) for pair in pairs),
+            )
 
         return by_partition(X, search, dtype, width)
 
@@ -91,11 +101,15 @@ def _search(shard: Any, first_row: int, queries: Any, k: int) -> Array:
     return found
 
 
-def _merge(finish: Any, k: int, dtype: Any, width: tuple[int, ...], *found: Array) -> Array:
+def _merge(decide: Any, k: int, dtype: Any, width: tuple[int, ...], *found: Array) -> Array:
     # Shards come in row order, so a stable sort leaves equal distances ordered by row.
     joined = np.hstack(found)
     order = joined["distance"].argsort(axis=1, kind="stable")[:, :k]
-    return finish(np.take_along_axis(joined, order, 1)) if len(joined) else np.empty((0, *width), dtype)
+    return (
+        decide(np.take_along_axis(joined, order, 1))
+        if len(joined)
+        else np.empty((0, *width), dtype)
+    )
 
 
 def _votes(found: Array, weights: Any) -> tuple[Array, Array | None]:

@@ -54,7 +54,9 @@ def raw_partitions(client: Any, X: Any, y: Any, sample_weight: Any) -> tuple[lis
             vector = vector.rechunk({0: X.chunks[0]})
         columns.append(pieces(vector, name))
         if len(columns[-1]) != len(columns[0]):
-            raise ValueError(f"X has {len(columns[0])} partitions, but {name} has {len(columns[-1])}.")
+            raise ValueError(
+                f"X has {len(columns[0])} partitions, but {name} has {len(columns[-1])}."
+            )
     delayed = require("dask", "dask").delayed(_raw)
     parts = client.compute([delayed(*part) for part in zip(*columns, strict=True)])
     sizes = client.gather([submit(client, _size, part) for part in parts])
@@ -146,14 +148,21 @@ def joined(*parts: Training | None) -> Training:
     X = stacked([as_input(part.X) for part in present])
     weights = None
     if any(part.weights is not None for part in present):
-        weights = np.concatenate([np.ones(len(p.y)) if p.weights is None else p.weights for p in present])
+        weights = np.concatenate(
+            [np.ones(len(p.y)) if p.weights is None else p.weights for p in present]
+        )
     y = np.concatenate([part.y for part in present])
     return Training(X if isinstance(X, np.ndarray) else as_csr(X), y, weights, None)
 
 
 def _survey(part: Raw, model: Any) -> tuple[Schema, Array, Array, Array]:
     classes, codes = encode_labels(part.y)
-    return Schema.learn(part.X, model)[0], classes, np.bincount(codes), np.bincount(codes, part.weights)
+    return (
+        Schema.learn(part.X, model)[0],
+        classes,
+        np.bincount(codes),
+        np.bincount(codes, part.weights),
+    )
 
 
 def _merged(schemas: tuple[Schema, ...]) -> Schema:
@@ -163,7 +172,9 @@ def _merged(schemas: tuple[Schema, ...]) -> Schema:
         each = [schema.coded[j] for schema in schemas if j in schema.coded]
         values = np.concatenate([levels.values for levels in each])
         if values.dtype == object:
-            column = Column("", objects(values.tolist()), np.arange(len(values)), True, each[0].ordered)
+            column = Column(
+                "", objects(values.tolist()), np.arange(len(values)), True, each[0].ordered
+            )
             merged.coded[j] = Levels.learn(column) or each[0]
         elif values.dtype.kind in "mM" or n_seen == len(schemas):
             merged.coded[j] = Levels(np.unique(values), ordered=True)
@@ -187,7 +198,9 @@ def _deal(
     order = np.random.default_rng(seed).permutation(len(part.y))
     order = order[part.y[order].argsort(kind="stable")]
     counts, hand = _class_rows(part, len(firsts)), np.empty(len(order), np.int64)
-    hand[order] = (np.arange(len(order)) + (firsts - counts.cumsum() + counts).repeat(counts)) % n_parts
+    hand[order] = (
+        np.arange(len(order)) + (firsts - counts.cumsum() + counts).repeat(counts)
+    ) % n_parts
     to_all = is_shared[part.y]
     if to_all.any():
         weights = np.where(to_all, 1 / n_parts, 1) * (1 if part.weights is None else part.weights)

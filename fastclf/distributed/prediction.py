@@ -28,7 +28,10 @@ def by_partition(X: Any, task: Callable[[Any], Any], dtype: Any, width: tuple[in
     lengths = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(parts)
     meta = np.empty((0, *width), dtype)
     return arrays.concatenate(
-        [arrays.from_delayed(task(part), (n, *width), meta=meta) for part, n in zip(parts, lengths, strict=True)]
+        [
+            arrays.from_delayed(task(part), (n, *width), meta=meta)
+            for part, n in zip(parts, lengths, strict=True)
+        ]
     )
 
 
@@ -39,7 +42,9 @@ def _lazy(model: Any, method: str, X: Any, dtype: Any, width: tuple[int, ...]) -
     delayed = require("dask", "dask").delayed
     shared = delayed([model], traverse=False)  # one node of the graph, so it travels once
     task = delayed(on_one_core)
-    return by_partition(X, lambda part: task(_apply, shared, method, part, dtype, width), dtype, width)
+    return by_partition(
+        X, lambda part: task(_apply, shared, method, part, dtype, width), dtype, width
+    )
 
 
 def _apply(shared: list[Any], method: str, X: Any, dtype: Any, width: tuple[int, ...]) -> Array:

@@ -8,8 +8,8 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
-from fastclf._core.extras import require
 from fastclf._core.threads import SMALL_WORK, Job
+from fastclf.distributed.clusters import finish
 
 _RESIDENTS: dict[tuple[str, str], list[Any]] = {}  # by fit and worker
 
@@ -26,10 +26,7 @@ class Residents:
         self._parts, self._make = parts, make
 
     def __enter__(self) -> "Residents":
-        require("distributed", "dask").wait(self._parts)
-        for part in self._parts:
-            if part.status == "error":
-                part.result()
+        finish(self._parts)
         holders, homes = self._client.who_has(self._parts), dict[str, dict[int, Any]]()
         for number, part in enumerate(self._parts):
             if not holders[part.key]:
@@ -60,7 +57,9 @@ class Residents:
 
 async def _move_in(token: str, homes: dict[str, Any], make: Any, dask_worker: Any) -> None:
     try:
-        parts = [(dask_worker.data[key], k) for k, key in homes.get(dask_worker.address, {}).items()]
+        parts = [
+            (dask_worker.data[key], k) for k, key in homes.get(dask_worker.address, {}).items()
+        ]
     except KeyError:
         raise WorkerLost("A partition has moved.") from None
     if parts:
@@ -70,7 +69,9 @@ async def _move_in(token: str, homes: dict[str, Any], make: Any, dask_worker: An
 
 async def _call(token: str, method: str, arguments: tuple[Any, ...], dask_worker: Any) -> Any:
     if residents := _RESIDENTS.get((token, dask_worker.address)):
-        return _sum(await _each(lambda one: getattr(one, method)(*arguments), residents, dask_worker))
+        return _sum(
+            await _each(lambda one: getattr(one, method)(*arguments), residents, dask_worker)
+        )
     return None
 
 

@@ -18,6 +18,7 @@ else:
 
 MAX_BINS = 255
 MISSING_BIN = 255
+SAMPLE_ROWS = 200_000
 PADDING = 256  # readable bytes after the last code
 _VALUE_WORK = 6
 _GROUP = 8
@@ -71,7 +72,7 @@ def learn_bins(
     max_bins: int = MAX_BINS,
     weights: Array | None = None,
     rows: Array | None = None,
-    max_rows: int | None = 200_000,
+    max_rows: int | None = SAMPLE_ROWS,
     max_pages: int = 1,
 ) -> Bins:
     """Bins of about equal weight for the finite or missing values of X, or of X[rows].
@@ -83,9 +84,7 @@ def learn_bins(
     all_rows = np.arange(X.shape[0]) if rows is None else np.ascontiguousarray(rows, np.int64)
     sample = all_rows
     if max_rows is not None and len(sample) > max_rows:
-        # One row from each stretch, at a random place so that no period of the data shows.
-        ends = np.arange(max_rows + 1) * len(sample) // max_rows
-        sample = sample[np.random.default_rng(0).integers(ends[:-1], ends[1:])]
+        sample = sample[sample_positions(len(sample), max_rows)]
     sample_weights = None if weights is None else weights[sample] / weights.max()
     cut = _cut_sparse if isinstance(X, Csr) else _cut_dense
     ranges = cut(X, sample, sample_weights, max_bins, job)  # type: ignore[arg-type]
@@ -107,6 +106,14 @@ def learn_bins(
     level_starts = np.cumsum([0, *map(len, level_bins)], dtype=np.int64)
     levels = level_starts, np.concatenate(level_bins)
     return Bins(starts, lows, highs, thresholds, *levels, np.array(sources, np.int32))
+
+
+def sample_positions(n_rows: int, most: int) -> Array:
+    """One row from each stretch, at a random place so that no period of the data shows."""
+    if n_rows <= most:
+        return np.arange(n_rows)
+    ends = np.arange(most + 1) * n_rows // most
+    return np.random.default_rng(0).integers(ends[:-1], ends[1:])
 
 
 def _cut_dense(

@@ -25,7 +25,7 @@ from fastclf.ensemble.stopping import Monitor, Sample, held_out
 from fastclf.tree.columns import column_kinds
 
 _AUTO_STOPPING_ROWS = 10_000
-_MAX_PAGES = 32
+MAX_PAGES = 32
 # Coarse gradients are quicker to count. They serve for many rows of comparable weight.
 _COARSE_BITS, _FINE_BITS, _COARSE_ROWS, _COARSE_SPREAD = 13, 50, 10_000, 30
 MAX_NEWTON_STEP = 10.0
@@ -128,9 +128,7 @@ class HistGradientBoostingClassifier(Ensemble):
         data = data.class_weighted(self.class_weight, self.classes_, counts_rows=True)
         self._require_finite(data.X, data.rows)
         given = self._validation(X_val, y_val, sample_weight_val)
-        self.do_early_stopping_ = bool(self.early_stopping)
-        if self.early_stopping == "auto":
-            self.do_early_stopping_ = len(data.y) > _AUTO_STOPPING_ROWS or given is not None
+        self.do_early_stopping_ = given is not None or self._stops_early(len(data.y))
         if not old:
             self._seed = p.seed_from(self.random_state)
             self.train_score_ = self.validation_score_ = np.empty(0)
@@ -195,6 +193,10 @@ class HistGradientBoostingClassifier(Ensemble):
         gains = np.bincount(features + 1, each, self.n_features_in_ + 1)[1:]
         return gains / (gains.sum() or 1)
 
+    def _stops_early(self, n_rows: int) -> bool:
+        is_auto = self.early_stopping == "auto"
+        return n_rows > _AUTO_STOPPING_ROWS if is_auto else bool(self.early_stopping)
+
     def _validation(self, X: Any, y: Any, sample_weight: Any) -> Training | None:
         if X is None and y is None and sample_weight is None:
             return None
@@ -211,7 +213,7 @@ class HistGradientBoostingClassifier(Ensemble):
         data, picked = samples[0]
         kinds = column_kinds(self._schema, data.X)
         bins = learn_bins(
-            data.X, kinds, job, self.max_bins, data.weights, picked, max_pages=_MAX_PAGES
+            data.X, kinds, job, self.max_bins, data.weights, picked, max_pages=MAX_PAGES
         )
         y, weights, n_classes = samples[0].y, samples[0].weights, len(self.classes_)
         least, unit = (1.0, 1.0) if weights is None else map(float, (weights.min(), weights.max()))

@@ -59,6 +59,12 @@ def held_out(data: Training, size: float, seed: int) -> list[Sample]:
     return [Sample(data, np.flatnonzero(~is_held)), Sample(data, np.flatnonzero(is_held))]
 
 
+def has_stalled(scores: Array, n_rounds: int, tol: float) -> bool:
+    """Whether none of the last rounds has beaten the one before them by `tol`."""
+    recent = scores[-n_rounds - 1 :]
+    return len(recent) > n_rounds and not (recent > recent[0] + tol).any()
+
+
 class Monitor:
     """Scores the model before each round, into its `train_score_` and `validation_score_`."""
 
@@ -81,8 +87,7 @@ class Monitor:
             score = self._score(at) if losses is None else -losses[at] / self._totals[at]
             history = np.append(getattr(model, name), score)
             setattr(model, name, history)
-        recent = history[-model.n_iter_no_change - 1 :]
-        return len(recent) > model.n_iter_no_change and not (recent > recent[0] + model.tol).any()
+        return has_stalled(history, model.n_iter_no_change, model.tol)
 
     def _score(self, at: int) -> float:
         assert self._scorer is not None
