@@ -7,51 +7,30 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.stdlib cimport calloc, free
 
 from fastclf._core.matrix cimport Matrix, address, view
-from fastclf._core.simd cimport prefetch, real
-from fastclf.tree.values cimport level_branch
+from fastclf._core.simd cimport LANES, real
+from fastclf.ensemble.descent cimport (
+    MASKED_LEVELS, SEARCHED, TILE_SHIFT, Packed, Step32, Step64, Tile, add_leaf, fetch,
+    find_leaves, next_node,
+)
 
 cdef enum:
-    WALKERS = 256  # pairs of a row and a tree that descend together
-    STEPS = 3  # between two removals of those that have arrived
-    BLOCK_BYTES = 1 << 19
-    MASKED_LEVELS = 1024  # A wider category is searched, as its masks could outgrow the model.
-    SEARCHED = 0x7FFFFFFF
+    BLOCK_BYTES = 1 << 19  # of the tiles that go through one tree before the next
+    FEW_ROWS = 8
 
-# A leaf has an infinite threshold and is its own first child, so a walker may overshoot.
-cdef struct Step32:
-    float threshold
-    uint32_t slot
-    uint32_t first_child
-
-cdef struct Step64:
-    double threshold
-    uint32_t slot
-    uint32_t first_child
-
-cdef struct Packed:  # one tree
-    const void* steps
-    int64_t n_nodes
-    # By node, a position in `bits`: 0 or 1 for the branch of missing values, or a category's mask.
-    const uint32_t* marks
-    const uint8_t* bits
-    const uint32_t* leaves  # by node, a position in `values`
-    const double* values
-    int64_t column  # the first of the outputs that it adds to
-    const int64_t* level_starts
-    const int32_t* levels
-    const int32_t* level_branches
-    const int32_t* missing_branch
-
-cdef struct Walker:
-    uint32_t node
-    uint32_t row  # where its values start in the block
+cdef struct Task:
+    double* out
+    int64_t n_outputs
+    int64_t first
+    int64_t last
+    int64_t start
+    int64_t stop
 
 
 cdef class Walk:
     """Trees packed for input of one float type.
 
-    Rows are copied to a block with a slot for each column in `used`. `n_codes` are by slot, and 0
-    unless it is split by level. Each tree comes with the `leaves`, `values` and `column` above.
+    Rows are copied to tiles with a slot for each column in `used`. `n_codes` are by slot, and 0
+    unless it is split by level. Each tree has the `leaves`, `values` and `column` of `Packed`.
     """
 
     cdef list owners
@@ -65,15 +44,16 @@ cdef class Walk:
         self.used, self.slots, self.n_codes = used, slots, n_codes
         self.n_trees, self.width, self.n_slots = len(trees), width, len(used) + 1
         self.has_levels = n_codes.any()
-        self.block_rows = max(BLOCK_BYTES // (self.n_slots * (4 if is_float32 else 8)), 16)
+        n_rows = max(BLOCK_BYTES // (self.n_slots * (4 if is_float32 else 8)), 16)
+        self.block_rows = 1 << (n_rows * 3 // 2).bit_length() - 1
         self.owners = [np.empty(self.n_trees * sizeof(Packed), np.uint8), trees, outputs]
         self.trees = <Packed*>address(self.owners[0])
         for at, (tree, (leaves, values, column)) in enumerate(zip(trees, outputs)):
-            steps, marks, bits = _pack(self, tree, is_float32)
-            self.owners += steps, marks, bits
+            steps, marks, bits, busy = _pack(self, tree, is_float32)
+            self.owners += steps, marks, bits, busy
             self.trees[at] = Packed(
-                address(steps), tree.node_count, <const uint32_t*>address(marks),
-                <const uint8_t*>address(bits),
+                address(steps), tree.node_count, <const uint32_t*>address(busy), len(busy),
+                <const uint32_t*>address(marks), <const uint8_t*>address(bits),
                 <const uint32_t*>address(leaves), <const double*>address(values), column,
                 <const int64_t*>address(tree.level_starts), <const int32_t*>address(tree.levels),
                 <const int32_t*>address(tree.level_branches),
@@ -83,17 +63,19 @@ cdef class Walk:
     def add(self, X, out, int64_t first, int64_t last, int64_t start, int64_t stop):
         """Add trees first to last to out[start:stop]. False if that share of X has an infinity."""
         cdef Matrix m = view(X)
-        cdef int64_t n_sums = out.shape[1], n = min(self.block_rows, stop - start)
-        cdef double* sums = <double*>address(out)
-        cdef void* block = calloc(n * self.n_slots, 4 if m.is_float32 else 8)
+        cdef int64_t n = min(self.block_rows, stop - start), shift = 0
+        while shift < TILE_SHIFT and 1 << shift < max(n, LANES) and n >= FEW_ROWS:
+            shift += 1
+        cdef Task task = Task(<double*>address(out), out.shape[1], first, last, start, stop)
+        cdef void* block = calloc(_tiled(n, shift) * self.n_slots, 4 if m.is_float32 else 8)
         cdef bint is_finite
         if not block:
             raise MemoryError
         with nogil:
             if m.is_float32:
-                is_finite = _add(self, &m, <float*>block, sums, n_sums, first, last, start, stop)
+                is_finite = _add(self, &m, <float*>block, shift, task)
             else:
-                is_finite = _add(self, &m, <double*>block, sums, n_sums, first, last, start, stop)
+                is_finite = _add(self, &m, <double*>block, shift, task)
         free(block)
         return is_finite
 
@@ -109,7 +91,9 @@ cdef tuple _pack(Walk walk, tree, bint is_float32):
     cdef float narrow
     steps = np.empty(n * (sizeof(Step32) if is_float32 else sizeof(Step64)), np.uint8)
     cdef void* out = address(steps)
-    cdef uint32_t[::1] marks = np.zeros(n, np.uint32)
+    cdef uint32_t[::1] marks = np.zeros(n, np.uint32), busy = np.empty(n, np.uint32)
+    cdef const int32_t[::1] visits = tree.n_node_samples
+    cdef int64_t n_busy = 0, many = visits[0] // (LANES * 3 // 2 if is_float32 else LANES)
     for node in range(n):
         step = Step64(INFINITY, walk.n_slots - 1, node)
         if n_children[node]:
@@ -119,6 +103,8 @@ cdef tuple _pack(Walk walk, tree, bint is_float32):
                 step.threshold, marks[node] = INFINITY, SEARCHED
                 if walk.n_codes[step.slot] <= MASKED_LEVELS and n_bits < SEARCHED // 2:
                     marks[node], n_bits = n_bits, n_bits + walk.n_codes[step.slot] + 1
+            elif visits[node] > many and step.first_child < 1 << 23:  # exact as a float
+                busy[n_busy], n_busy = node, n_busy + 1
         if is_float32:
             narrow = <float>step.threshold
             if narrow > step.threshold:  # Rounding up would move a value.
@@ -136,177 +122,112 @@ cdef tuple _pack(Walk walk, tree, bint is_float32):
             for at in range(starts[node], starts[node + 1]):
                 bit = marks[node] + levels[at]
                 bits[bit >> 3] ^= (branches[at] ^ usual[node]) << (bit & 7)
-    return steps, marks, bits
+    return steps, marks, bits, np.array(busy[:n_busy])
 
 
-cdef bint _add(
-    Walk walk, const Matrix* X, real* block, double* out, int64_t n_outputs, int64_t first,
-    int64_t last, int64_t start, int64_t stop,
-) noexcept nogil:
+cdef inline int64_t _tiled(int64_t n_rows, int64_t shift) noexcept nogil:
+    return ((n_rows - 1 >> shift) + 1) << shift
+
+
+cdef bint _add(Walk walk, const Matrix* X, real* block, int64_t shift, Task task) noexcept nogil:
     cdef const real* values = <const real*>X.values
-    cdef int64_t i, n, at, tree
+    cdef int64_t i, n, at, slot, tree, start = task.start, step = 1 << shift
     cdef int found = 0
-    cdef bint is_plain
-    while start < stop:
-        n = min(walk.block_rows, stop - start)
-        is_plain = not _fill(walk, X, start, n, block) and not walk.has_levels
+    cdef Tile tile = Tile(shift, 0, &walk.n_codes[0], False)
+    cdef double* out
+    while start < task.stop:
+        n, tile.is_plain = min(walk.block_rows, task.stop - start), not walk.has_levels
+        out = task.out + start * task.n_outputs
+        for i in range(_tiled(n, shift) >> shift):
+            at, tile.n_rows = i * step, min(step, n - i * step)
+            tile.is_plain &= not _fill(walk, X, start + at, &tile, block + at * walk.n_slots)
         if X.row_starts:
             for i in range(X.row_starts[start], X.row_starts[start + n]):
                 found |= fabs(values[i]) == INFINITY
         else:
             for i in range(start * X.n_columns, (start + n) * X.n_columns):
                 found |= fabs(values[i]) == INFINITY
-        if n < 8:
-            for i in range(n):
-                _add_row(walk, block + i * walk.n_slots, out + (start + i) * n_outputs, first, last)
-        for tree in range(first, last if n >= 8 else first):
+        for i in range(0 if shift else n):
+            _add_row(walk, &tile, block + i * walk.n_slots, out + i * task.n_outputs, &task)
+        for tree in range(task.first, task.last if shift else task.first):
             if walk.trees[tree].n_nodes < 16 * n:
-                _fetch(walk.trees + tree, sizeof(Step32) if real is float else sizeof(Step64))
-            at = 0
-            while at < n:
-                _add_tree(
-                    walk, walk.trees + tree, block + at * walk.n_slots, min(WALKERS, n - at),
-                    is_plain, out + (start + at) * n_outputs, n_outputs,
+                fetch(walk.trees + tree, sizeof(Step32) if real is float else sizeof(Step64))
+            for i in range(_tiled(n, shift) >> shift):
+                at, tile.n_rows = i * step, min(step, n - i * step)
+                _add_tile(
+                    walk.trees + tree, &tile, block + at * walk.n_slots, walk.width,
+                    out + at * task.n_outputs, task.n_outputs,
                 )
-                at += WALKERS
         for i in range(n if X.row_starts else 0):
             for at in range(X.row_starts[start + i], X.row_starts[start + i + 1]):
-                block[i * walk.n_slots + walk.slots[X.columns[at]]] = 0
+                slot = (i >> shift) * walk.n_slots + walk.slots[X.columns[at]]
+                block[(slot << shift) + (i & step - 1)] = 0
         start += n
     return not found
 
 
-cdef inline void _fetch(const Packed* tree, int64_t step_size) noexcept nogil:
-    """Reading a tree in order is several times quicker than meeting its cache lines by chance."""
-    cdef int64_t line
-    for line in range(tree.n_nodes * step_size // 64):
-        prefetch(<const char*>tree.steps + 64 * line)
-    for line in range(tree.n_nodes // 16):
-        prefetch(tree.leaves + 16 * line)
-
-
-cdef bint _fill(Walk walk, const Matrix* X, int64_t start, int64_t n, real* block) noexcept nogil:
-    """Copy rows to the block, and say whether they have missing values."""
+cdef bint _fill(
+    Walk walk, const Matrix* X, int64_t start, const Tile* tile, real* out
+) noexcept nogil:
+    """Copy rows to a tile, and say whether they have missing values."""
     cdef const real* values = <const real*>X.values
     cdef const real* source
-    cdef real* row
-    cdef int64_t i, at, n_used = walk.n_slots - 1
+    cdef int64_t i, at, n = tile.n_rows, shift = tile.shift
     cdef int has_missing = 0
-    for i in range(n):
-        row = block + i * walk.n_slots
-        if X.row_starts:
-            for at in range(X.row_starts[start + i], X.row_starts[start + i + 1]):
-                row[walk.slots[X.columns[at]]] += values[at]
-                has_missing |= values[at] != values[at]
-            continue
-        source = values + (start + i) * X.row_step
-        if n_used == X.n_columns and X.column_step == 1:
-            for at in range(n_used):
-                row[at] = source[at]
-                has_missing |= source[at] != source[at]
-        else:
-            for at in range(n_used):
-                row[at] = source[walk.used[at] * X.column_step]
-                has_missing |= row[at] != row[at]
+    for i in range(n if X.row_starts else 0):
+        for at in range(X.row_starts[start + i], X.row_starts[start + i + 1]):
+            out[(<int64_t>walk.slots[X.columns[at]] << shift) + i] += values[at]
+            has_missing |= values[at] != values[at]
+    for at in range(0 if X.row_starts else walk.n_slots - 1):
+        source = values + start * X.row_step + walk.used[at] * X.column_step
+        for i in range(n):
+            out[(at << shift) + i] = source[i * X.row_step]
+            has_missing |= source[i * X.row_step] != source[i * X.row_step]
     return has_missing
 
 
-cdef inline uint32_t _next(
-    const Packed* tree, const int32_t* n_codes, uint32_t node, const real* row, bint is_plain
-) noexcept nogil:
-    if real is float:
-        step = <const Step32*>tree.steps + node
-    else:
-        step = <const Step64*>tree.steps + node
-    cdef real value = row[step.slot]
-    if is_plain:
-        return step.first_child + (value > step.threshold)
-    cdef uint32_t mark = tree.marks[node], by_level = mark > 1, n = n_codes[step.slot]
-    if mark == SEARCHED:
-        return step.first_child + _search(tree, node, value)
-    # Without branches, as numbers and categories alternate at random.
-    cdef uint32_t code = <uint32_t><int32_t>(value if value < 2 * MASKED_LEVELS else -1)
-    mark += min(code, n) & -by_level
-    cdef uint32_t bit = tree.bits[mark >> 3] >> (mark & 7) & (by_level | (value != value))
-    return step.first_child + ((value > step.threshold) | bit)
-
-
-cdef int32_t _search(const Packed* tree, int64_t node, double code) noexcept nogil:
-    cdef int64_t start = tree.level_starts[node]
-    return level_branch(
-        tree.levels + start, tree.level_branches + start, tree.level_starts[node + 1] - start,
-        code, tree.missing_branch[node],
-    )
-
-
 cdef void _add_row(
-    Walk walk, const real* row, double* out, int64_t first, int64_t last
+    Walk walk, const Tile* tile, const real* row, double* out, const Task* task
 ) noexcept nogil:
     """A lone row takes turns among the trees, so that their cache misses overlap."""
-    cdef uint32_t[32] nodes
-    cdef uint32_t node, moved
-    cdef int64_t i, n
-    while first < last:
-        n, moved = min(32, last - first), 1
+    cdef uint32_t[32] nodes, trees, leaves
+    cdef uint32_t node, tree
+    cdef int64_t i, n, n_left, n_trees, first = task.first
+    cdef const Packed* packed
+    while first < task.last:
+        n = n_trees = min(32, task.last - first)
         for i in range(n):
-            nodes[i] = 0
-        while moved:
-            moved = 0
+            nodes[i], trees[i] = 0, i
+        while n:
+            n_left = 0
             for i in range(n):
-                node = _next(walk.trees + first + i, &walk.n_codes[0], nodes[i], row, False)
-                moved, nodes[i] = moved | (node ^ nodes[i]), node
-        for i in range(n):
-            _add_leaf(walk.trees + first + i, nodes[i], walk.width, out)
-        first += n
+                tree = trees[i]
+                packed = walk.trees + first + tree
+                if tile.is_plain:
+                    leaves[tree] = next_node(packed, tile, nodes[i], row, True)
+                else:
+                    leaves[tree] = next_node(packed, tile, nodes[i], row, False)
+            for i in range(n):
+                tree, node = trees[i], nodes[i]
+                trees[n_left], nodes[n_left] = tree, leaves[tree]
+                n_left += node != leaves[tree]
+            n = n_left
+        for i in range(n_trees):
+            add_leaf(walk.trees + first + i, leaves[i], walk.width, out)
+        first += n_trees
 
 
-cdef inline void _add_leaf(
-    const Packed* tree, uint32_t node, int64_t width, double* out
-) noexcept nogil:
-    cdef const double* values = tree.values + tree.leaves[node]
-    cdef int64_t k
-    for k in range(width):
-        out[tree.column + k] += values[k]
-
-
-cdef void _add_tree(
-    Walk walk, const Packed* packed, const real* block, int64_t n_rows, bint is_plain, double* out,
+cdef void _add_tile(
+    const Packed* packed, const Tile* tile, const real* values, int64_t width, double* out,
     int64_t n_outputs,
 ) noexcept nogil:
+    cdef uint32_t[1 << TILE_SHIFT] leaves
     cdef Packed tree = packed[0]
-    cdef Walker[WALKERS] walkers
-    cdef uint32_t[WALKERS] places, leaves
-    cdef int64_t i, n = n_rows
-    for i in range(n):
-        walkers[i], places[i] = Walker(0, i * walk.n_slots), i
-    while n:
-        if is_plain:
-            n = _descend(&tree, NULL, block, walkers, places, leaves, n, True)
-        else:
-            n = _descend(&tree, &walk.n_codes[0], block, walkers, places, leaves, n, False)
-    if walk.width == 2:
-        for i in range(n_rows):
-            _add_leaf(&tree, leaves[i], 2, out + i * n_outputs)
+    cdef int64_t i
+    find_leaves(tree, tile[0], values, leaves)
+    if width == 2:
+        for i in range(tile.n_rows):
+            add_leaf(&tree, leaves[i], 2, out + i * n_outputs)
     else:
-        for i in range(n_rows):
-            _add_leaf(&tree, leaves[i], walk.width, out + i * n_outputs)
-
-
-cdef inline int64_t _descend(
-    const Packed* tree, const int32_t* n_codes, const real* block, Walker* walkers,
-    uint32_t* places, uint32_t* leaves, int64_t n, bint is_plain,
-) noexcept nogil:
-    """Move each walker a few levels down, and return how many may have further to go."""
-    cdef int64_t i, _step, n_left = 0
-    cdef uint32_t node, place
-    cdef Walker walker
-    for _step in range(STEPS - 1):
-        for i in range(n):
-            node = _next(tree, n_codes, walkers[i].node, block + walkers[i].row, is_plain)
-            walkers[i].node = node
-    for i in range(n):
-        walker, place = walkers[i], places[i]
-        node = leaves[place] = _next(tree, n_codes, walker.node, block + walker.row, is_plain)
-        walkers[n_left], places[n_left] = Walker(node, walker.row), place
-        n_left += node != walker.node
-    return n_left
+        for i in range(tile.n_rows):
+            add_leaf(&tree, leaves[i], width, out + i * n_outputs)

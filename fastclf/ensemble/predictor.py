@@ -30,7 +30,10 @@ class Output(NamedTuple):
 
 
 class Predictor:
-    """Binary trees, packed on first use. Sums are in tree order, so batches do not matter."""
+    """Binary trees with `n_node_samples`, packed on first use.
+
+    Sums are in tree order, so a row's result does not depend on its batch.
+    """
 
     def __init__(
         self, trees: Sequence[Splits], outputs: Sequence[Output], width: int, n_columns: int

@@ -34,6 +34,7 @@ class BoostedTree(Splits):
 
     def check(self, n_columns: int) -> None:
         super().check(n_columns)
+        expect_array(self.n_node_samples, "n_node_samples", np.int32, (self.node_count,))
         for name in ("value", "gain"):
             expect_array(getattr(self, name), name, np.float64, (self.node_count,))
 

@@ -222,6 +222,7 @@ def check_tree(tree: Any, n_columns: int, n_classes: int) -> None:
     expect(type(tree) is Tree, "a tree")
     tree.check(n_columns)
     expect_array(tree.class_weights, "class_weights", np.float64, (None, n_classes))
+    expect_array(tree.n_node_samples, "n_node_samples", np.int32, (None,))
     expect(tree.n_node_samples.min() > 0, "n_node_samples")
 
 
