@@ -112,6 +112,8 @@ cdef inline vd _scan(
         hl = sub(as_real(add(shift_right(packed, shift), zero)), as_real(zero))
         gr, hr = sub(all_gradients, gl), sub(all_hessians, hl)
         rows = as_real(add(bit_and(packed, count_mask), zero))
+        if not less(rows, add(most, splat(<double>1))):
+            break
         slack = minimum(sub(rows, fewest), sub(most, rows))
         slack = minimum(slack, sub(minimum(hl, hr), min_hessian))
         hl, hr = add(hl, l2), add(hr, l2)
