@@ -61,7 +61,13 @@ cdef inline void pack(
     real* panel,
 ) noexcept nogil:
     """Transpose up to `panel_width` rows into `panel`, and fill the rest of it with zeros."""
+    cdef const real* starts[PANEL_SIZE]
     cdef int64_t j, r, width = panel_width(sizeof(real))
+    if depth_step == 1 and n_rows == width:
+        for r in range(width):
+            starts[r] = rows + r * row_step
+        _transpose_panel(<const real**>starts, depth, panel)
+        return
     for j in range(depth):
         for r in range(n_rows):
             panel[j * width + r] = rows[r * row_step + j * depth_step]
@@ -74,11 +80,16 @@ cdef inline void pack_picked(
 ) noexcept nogil:
     """`pack` for the rows of a contiguous matrix that `picks` lists. The last fills the rest."""
     cdef const real* starts[PANEL_SIZE]
-    cdef int64_t r, width = panel_width(sizeof(real)), lanes = VECTOR_BYTES // sizeof(real)
-    for r in range(width):
+    cdef int64_t r
+    for r in range(panel_width(sizeof(real))):
         starts[r] = rows + picks[min(r, n_rows - 1)] * depth
+    _transpose_panel(<const real**>starts, depth, panel)
+
+
+cdef inline void _transpose_panel(const real** rows, int64_t depth, real* panel) noexcept nogil:
+    cdef int64_t r, width = panel_width(sizeof(real)), lanes = VECTOR_BYTES // sizeof(real)
     for r from 0 <= r < width by lanes:
-        transpose(splat(<real>0), <const real**>starts + r, depth, panel + r, width)
+        transpose(splat(<real>0), rows + r, depth, panel + r, width)
 
 
 cdef inline void transpose(

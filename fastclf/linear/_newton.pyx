@@ -157,19 +157,34 @@ cdef class Newton:
         self.unspent_work += self.pass_work
         return 0
 
-    cdef bint _renew_curvature(self) noexcept nogil:
+    def renew_class(self, int64_t k):
+        cdef int64_t n_values = (BLOCK_ROWS + 1) * whole_blocks(self.o.X.n_columns + 1)
+        memory = np.empty(n_values + self.o.X.n_rows + LINE_BYTES)
+        cdef double* rows = aligned(address(memory))
+        with nogil:
+            self._renew_block(k, rows, rows + n_values)
+
+    cdef void _renew_block(self, int64_t k, double* rows, double* curvatures) noexcept nogil:
+        cdef Curvature c = self.c
+        cdef Objective o = self.o
+        c.rows, o.curvatures = rows, curvatures
+        sum_block(&c, &o, self.s.w, k, &self.watch)
+        factor_block(&c, &o, k, self.s.is_free if self.s.l1[0] else NULL, &self.watch)
+
+    cdef int _renew_curvature(self) except -1 nogil:
         """Whether it was time to."""
-        cdef int64_t k, n = self.o.n_outputs
+        cdef int64_t n = self.o.n_outputs
         cdef double d = self.o.X.n_columns + 1, n_rows = min(self.totals.n_curved, self.c.n_drawn)
         cdef double work = n * d * d * (0.025 * n_rows + 0.02 * d) + 4 * (n > 1) * self.pass_work
         self.c.bend = max(self.totals.curvature, 1e-14 * self.total_weight)
         if not self.allows_blocks or work > (2 if n == 1 else 1) * self.unspent_work + CHEAP_WORK:
             set_diagonal(&self.c, self.o.X.n_columns)
             return False
-        self.o.curvatures = self.last_margins  # which are needed only within a step
-        for k in range(n):
-            sum_block(&self.c, &self.o, self.s.w, k, &self.watch)
-            factor_block(&self.c, &self.o, k, self.s.is_free if self.s.l1[0] else NULL, &self.watch)
+        if n == 1:
+            self._renew_block(0, self.c.rows, self.last_margins)  # needed only within a step
+        else:
+            with gil:
+                self.job.map(self.renew_class, range(n), work)
         if n == 1 or not self.s.has_blocks:
             self.s.n_pairs = 0
         self.s.has_blocks, self.unspent_work = True, 0

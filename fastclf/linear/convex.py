@@ -151,7 +151,8 @@ def _minimise(
         if converged or n_epochs == settings.max_iter:
             return weights, n_epochs, converged
     # A job of its own takes only this problem's share of the threads.
-    inner = job if columns.n_chunks == 1 else Job(job.n_threads)
+    is_serial = columns.n_chunks == problem.n_outputs == 1
+    inner = job if is_serial else Job(job.n_threads)
     inner.stop, inner.done = job.stop, job.done
     n_iter, converged = _newton.Newton(problem, columns, inner).solve(
         weights, multipliers, settings.tol, settings.slack, settings.max_iter - n_epochs

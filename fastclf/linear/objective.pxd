@@ -11,8 +11,8 @@ from fastclf._core.elementary cimport constant, exponential, logarithm
 from fastclf._core.matrix cimport Matrix
 from fastclf._core.panels cimport TILE_ROWS, multiply, pack, panel_width
 from fastclf._core.simd cimport (
-    WIDE_LANES, absolute, add, count_bits, divide, fma, less, load, maximum, minimum, mul, splat,
-    store, sub, total, vd, where_equal, where_less,
+    WIDE_LANES, absolute, add, count_bits, divide, fma, less, load, maximum, minimum, mul,
+    prefetch, splat, store, sub, total, vd, where_equal, where_less,
 )
 from fastclf.linear.products cimport prefetch_weights, row_add, row_dot, sparse_add, sparse_scores
 from fastclf.linear.vectors cimport prefetch_row, read_row, stored_row
@@ -25,6 +25,7 @@ cdef enum:
 
 cdef enum:
     BLOCK_ROWS = 32  # a multiple of every panel width
+    PANEL_DEPTH = 64  # keeps a panel in L1
 
 cdef struct Objective:
     Matrix X
@@ -167,11 +168,13 @@ cdef inline Totals _multinomial_block(
     const Objective* o, int64_t first, int64_t count, const double* w, double* gradient,
     double* scratch,
 ) noexcept nogil:
-    cdef int64_t r, k, part, n = o.n_outputs, d = o.X.n_columns
+    cdef int64_t r, j, k, part, depth, n = o.n_outputs, d = o.X.n_columns
     cdef int64_t width = whole_blocks(d + 1), step = panel_width(sizeof(double))
     cdef double* scores = scratch
     cdef double* rows = scores + n * BLOCK_ROWS
     cdef double* panel = rows + BLOCK_ROWS * width
+    cdef int64_t share, row_bytes = d * (4 if o.X.is_float32 else 8)
+    cdef const char* ahead
     cdef Totals totals
     if o.X.row_starts:
         memset(scores, 0, n * BLOCK_ROWS * sizeof(double))
@@ -194,15 +197,24 @@ cdef inline Totals _multinomial_block(
         read_row(&o.X, first + r, rows + r * width)
         rows[r * width + d] = 1
     for part in range(BLOCK_ROWS // step):
-        pack(rows + part * step * width, width, 1, step, d, panel)
-        for k from 0 <= k < n by TILE_ROWS:
-            multiply(
-                <double*>w + k, 1, n, min(n - k, <int64_t>TILE_ROWS), panel, step, d,
-                scores + k * BLOCK_ROWS + part * step, BLOCK_ROWS, False,
-            )
+        for j from 0 <= j < d by PANEL_DEPTH:
+            depth = min(d - j, <int64_t>PANEL_DEPTH)
+            pack(rows + part * step * width + j, width, 1, step, depth, panel)
+            for k from 0 <= k < n by TILE_ROWS:
+                multiply(
+                    <double*>w + j * n + k, 1, n, min(n - k, <int64_t>TILE_ROWS), panel, step,
+                    depth, scores + k * BLOCK_ROWS + part * step, BLOCK_ROWS, j > 0,
+                )
     totals = _softmax(o, first, count, w + d * n, scores)
+    # Fetch the next block a little at a time, while the products keep the core busy.
+    ahead = <const char*>o.X.values + (first + count) * row_bytes
+    share = BLOCK_ROWS * row_bytes // ((d // step + 1) * ((n - 1) // TILE_ROWS + 1))
     for part in range(d // step + 1):
         for k from 0 <= k < n by TILE_ROWS:
+            if first + 2 * BLOCK_ROWS <= o.X.n_rows:
+                for j from 0 <= j < share by 64:
+                    prefetch(ahead + j)
+                ahead += share
             multiply(
                 scores + k * BLOCK_ROWS, BLOCK_ROWS, 1, min(n - k, <int64_t>TILE_ROWS),
                 rows + part * step, width, count, gradient + k * width + part * step, width, True,

@@ -129,5 +129,5 @@ _FOLD_SECONDS: dict[str, Callable[[int, int, float, int], float]] = {
     "GaussianProcessClassifier": lambda n, _, width, k: 2e-11 * n**3 * k,
     "RandomForestClassifier": lambda n, _, width, k: 1e-7 * n * math.log2(n + 1) * width**0.5,
     "HistGradientBoostingClassifier": lambda n, _, width, k: 3e-8 * n * width * (k - 1),
-    "MLPClassifier": lambda n, _, width, k: 1e-7 * n * (width + k + 20),
+    "MLPClassifier": lambda n, _, width, k: 3e-7 * n * (width + k + 50),
 }

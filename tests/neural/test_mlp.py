@@ -136,6 +136,17 @@ def test_partial_fit_goes_on_where_it_stopped(solver):
         streamed.partial_fit(X, y + 1)
 
 
+def test_threads_change_nothing_with_sparse_rows_and_dropout():
+    X, y = data(900, 200)
+    options = {"dropout": 0.2, "max_iter": 3, "random_state": 0}
+    one, *more = (
+        MLPClassifier((150, 30), n_jobs=n, **options).fit(sparse.csr_array(X), y) for n in (1, 2, 5)
+    )
+    for model in more:
+        assert model.loss_curve_ == one.loss_curve_
+        assert_array_equal(model.coefs_[0], one.coefs_[0])
+
+
 def test_warm_start():
     X, y = data()
     model = MLPClassifier(max_iter=9, warm_start=True, random_state=0).fit(X, y).fit(X, y)
