@@ -22,6 +22,7 @@ else:
 _PART_ROWS = 8192  # A thread with fewer spends more time on merging histograms than it saves.
 _SIDE_BY_SIDE_CELLS = 2**22  # Up to here, each thread may have its own gradients and histograms.
 _MIN_POOL_BYTES = 2**22
+_SHARED_WORK = 400_000  # A smaller tree is grown before a helper has paid for its waking.
 
 
 @dataclass(eq=False)
@@ -109,6 +110,8 @@ class Rounds:
         if len(group_bins) >= 8 * n_threads:
             n_parts = 1
         self._n_workers = min(n_threads // n_growers, max(n_parts, len(group_bins)))
+        if self._work < _SHARED_WORK:
+            self._n_workers = n_parts = 1
         self._idle = []
         for _ in range(n_growers):
             shard = _shard.Shard(rows.kernel, group_bins, n_parts, 2 * plan.max_leaves, job)

@@ -168,6 +168,7 @@ def test_threads_and_kept_histograms_change_nothing(monkeypatch, n_classes, n_co
     model = Boosting(max_iter=3, max_leaf_nodes=60, subsample=0.9, random_state=0)
     expected = model.set_params(n_jobs=1).fit(X, y).decision_function(X)
     monkeypatch.setattr(rounds, "_MIN_POOL_BYTES", 0)
+    monkeypatch.setattr(rounds, "_SHARED_WORK", 0)
     for n_jobs in (2, 3):
         assert_array_equal(model.set_params(n_jobs=n_jobs).fit(X, y).decision_function(X), expected)
 
