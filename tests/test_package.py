@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import fastclf
@@ -30,9 +32,21 @@ def test_the_main_example(tmp_path):
     assert min(accuracies) > 0.9
 
 
+def write_stand_ins():
+    """Made-up files in the form of those that the tutorials read."""
+    rng = np.random.default_rng(0)
+    y = np.arange(120) % 2
+    tests = np.where(rng.random((120, 12)) < 0.1, np.nan, rng.normal(y[:, None], 1, (120, 12)))
+    pd.DataFrame(tests).add_prefix("test").assign(outcome=y).to_csv("patients.csv", index=False)
+    lines = (f"spam\twin a prize {k}\nham\tsee you at {k}\n" for k in range(30))
+    Path("SMSSpamCollection").write_text("".join(lines))
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    write_stand_ins()
     text = page.read_text()
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     links = re.findall(r"\]\((?!http|#)([^)#]+)", text)

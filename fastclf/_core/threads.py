@@ -6,7 +6,7 @@ tasks run, so a poor estimate costs time and never changes a result.
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -186,3 +186,15 @@ def for_rows(
     step = max(1, int(min(_CHUNK_WORK, max(work / 16, SMALL_WORK / 2)) / row_work))
     starts = range(0, n_rows, step)
     return Job(n_jobs).map(lambda start: task(start, min(start + step, n_rows)), starts, work)
+
+
+def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """The same items, each made on another thread while the one before is in use."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    iterator = iter(items)
+    with ThreadPoolExecutor(1, "fastclf-reader") as thread:
+        coming = thread.submit(next, iterator, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, iterator, None)
+            yield item

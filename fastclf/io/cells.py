@@ -1,5 +1,6 @@
 """Gives columns of text their types: as a model expects them, or as their values suggest."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -30,11 +31,11 @@ class Typist:
     def typed(self, columns: dict[str, Any], infers: bool) -> dict[str, Any]:
         """Without `infers`, text stays text unless the model expects something else."""
         texts = {name: cells for name, cells in columns.items() if is_text(cells)}
-        if new := {name: cells for name, cells in texts.items() if name not in self.marks}:
-            self._learn({name: self.cleaned(cells) for name, cells in new.items()}, infers)
-        work = 30 * sum(map(len, texts.values()))
-        converted = Job(None).map(lambda pair: self._converted(*pair), list(texts.items()), work)
-        columns = columns | dict(zip(texts, converted, strict=True))
+        new = {name: cells for name, cells in texts.items() if name not in self.marks}
+        plain = self._plain(new) if infers and new else {}
+        self._learn({k: self.cleaned(cells) for k, cells in new.items() if k not in plain}, infers)
+        rest = {name: cells for name, cells in texts.items() if name not in plain}
+        columns = columns | plain | _by_column(self._converted, rest)
         for name in columns.keys() & self.options.categorical:
             columns[name] = pc.dictionary_encode(columns[name])
         return columns
@@ -47,6 +48,31 @@ class Typist:
             if all(_are_quoted(part, mark) for part in (cells.drop_null()[:1], cells)):
                 return self.cleaned(pc.utf8_slice_codeunits(cells, 1, -1))
         return cells
+
+    def _plain(self, columns: dict[str, Any]) -> dict[str, Any]:
+        """The short cut: columns of numbers as programs write them, if no comma casts doubt."""
+
+        def convert(name: str, cells: Any) -> Any:
+            reading = self.readings.get(name)
+            if name in self.options.categorical or (reading and reading.kind != "number"):
+                return None
+            found = numbers.as_plain_numbers(cells, ".")
+            is_code = not reading and found and found.type == pa.int64() and _are_codes(cells)
+            return None if is_code else found
+
+        if self.separator == ";" or self.options.decimal == "," or not self._has_usual_missing():
+            return {}
+        plain = {k: found for k, found in _by_column(convert, columns).items() if found is not None}
+        others = (cells[:_SAMPLE] for name, cells in columns.items() if name not in plain)
+        if any(pc.any(pc.match_substring_regex(part, r"^\W*[\d.]+,\d")).as_py() for part in others):
+            return {}
+        self.marks |= dict.fromkeys(plain, ".")
+        self.readings |= dict.fromkeys(plain, Reading("number"))
+        return plain
+
+    def _has_usual_missing(self) -> bool:
+        """Otherwise a number, such as -999, may stand for a missing value."""
+        return self.options.missing is Options.missing
 
     def _learn(self, columns: dict[str, Any], infers: bool) -> None:
         fits = {}
@@ -106,7 +132,7 @@ class Typist:
 
     def _converted(self, name: str, cells: Any) -> Any:
         reading, mark = self.readings[name], self.marks[name]
-        if reading.kind == "number" and self.options.missing is Options.missing:
+        if reading.kind == "number" and self._has_usual_missing():
             found = numbers.as_plain_numbers(cells, mark)  # most files need no cleaning
             if found is not None:
                 return found
@@ -123,6 +149,12 @@ class Typist:
         seconds = reading.numbers(_column(name, cells))
         ticks = np.nan_to_num(seconds * 1e6).round().astype(np.int64)
         return pa.array(ticks, kind, mask=np.isnan(seconds))
+
+
+def _by_column(task: Callable[[str, Any], Any], columns: dict[str, Any]) -> dict[str, Any]:
+    work = 30 * sum(map(len, columns.values()))
+    results = Job(None).map(lambda name: task(name, columns[name]), list(columns), work)
+    return dict(zip(columns, results, strict=True))
 
 
 def is_text(cells: Any) -> bool:

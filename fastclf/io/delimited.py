@@ -9,11 +9,13 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from fastclf._core.extras import require
-from fastclf.io.arrow import pa, pa_csv, pc
+from fastclf.io.arrow import pa, pa_csv
 from fastclf.io.layout import Layout, find_layout, usual_width
 from fastclf.io.options import Options
 
 _HEAD_BYTES = 2**20
+# A row must fit in a block, so files of long texts get long ones.
+_WHOLE_BLOCK, _LONG_BLOCK = 2**22, 2**26
 _SAMPLE_ROWS = 2000
 _SAMPLE_CELLS = 100_000
 # In a tie the earlier wins: a comma is the likeliest to stand inside a value.
@@ -47,11 +49,12 @@ class TextFile:
         return io.TextIOWrapper(pa.input_stream(self.path), self.encoding, newline="")
 
     def batches(self, names: list[str], n_skipped: int, parsing: Any, block: int) -> Iterator[Any]:
-        """Record batches of strings. `block` is the bytes to parse at once."""
+        """Record batches of strings, of about `block` bytes. With 0, read all on all threads."""
+        longest = max(map(len, self.lines))
         is_utf8 = self.encoding.lower() in ("utf-8", "utf-8-sig")  # pyarrow skips the BOM itself
         reading = pa_csv.ReadOptions(
-            use_threads=False,
-            block_size=max(block, 4 * max(map(len, self.lines))),
+            use_threads=not block,
+            block_size=max(block or _WHOLE_BLOCK, min(256 * longest, _LONG_BLOCK), 4 * longest),
             skip_rows=n_skipped,
             column_names=names,
             encoding="utf8" if is_utf8 else self.encoding,
@@ -60,6 +63,9 @@ class TextFile:
         strings = pa_csv.ConvertOptions(
             column_types=types, null_values=[""], strings_can_be_null=True
         )
+        if not block:
+            yield from pa_csv.read_csv(self.path, reading, parsing, strings).to_batches()
+            return
         with pa_csv.open_csv(self.path, reading, parsing, strings) as reader:
             yield from reader
 
@@ -111,6 +117,10 @@ class Delimited:
         except pa.ArrowInvalid as error:
             if "Empty CSV" not in str(error):
                 self._check()
+                if "straddl" in str(error):
+                    raise ValueError(
+                        "a row is megabytes longer than the first ones. Use Parquet."
+                    ) from None
                 raise
 
     def _check(self) -> None:
@@ -134,8 +144,7 @@ class Delimited:
 
 
 def _has_line_break(cells: Any) -> bool:
-    text = cells.buffers()[2]
-    return b"\n" in text.to_pybytes() and bool(pc.any(pc.match_substring(cells, "\n")).as_py())
+    return b"\n" in cells.buffers()[2].to_pybytes()
 
 
 def _sample(reader: Any) -> Iterator[list[str]]:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from fastclf._core.rows import renumbering
-from fastclf._core.threads import Job
+from fastclf._core.threads import Job, read_ahead
 from fastclf._scoring import outputs_of
 from fastclf.io.atomic import replacing
 from fastclf.io.options import Options
-from fastclf.io.tables import Path, read_ahead
+from fastclf.io.tables import Path
 from fastclf.model_selection.lineup import innermost
 
 # A spreadsheet runs a cell that starts like this, unless it is a plain number.

@@ -11,6 +11,7 @@ from fastclf._core.column import Column, objects
 from fastclf._core.levels import Levels
 from fastclf._core.matrix import stacked
 from fastclf._core.rows import renumbering
+from fastclf._core.threads import read_ahead
 from fastclf.exceptions import FileWarning, warn
 from fastclf.io import libsvm, numbers
 from fastclf.io.arrow import pa, pc
@@ -21,7 +22,6 @@ from fastclf.io.options import Options
 from fastclf.io.sources import open_source
 
 _BLOCK_BYTES = 2**20  # pyarrow reads some 32 blocks ahead
-_WHOLE_BLOCK_BYTES = 2**26
 _BATCH_BYTES = 2**23
 _MOST_DENSE_CELLS = 2**28
 _MANY_LABELS = 20
@@ -62,10 +62,11 @@ class Reader:
     def _batches(self, n_rows: int | None, is_whole: bool) -> Iterator[Batch]:
         named = [self.target, *self.expected, *self.keep]
         known = {name_key(name) for name in named if isinstance(name, str)}
-        block = _WHOLE_BLOCK_BYTES if is_whole else _BLOCK_BYTES
+        block = 0 if is_whole else _BLOCK_BYTES
         self.source = open_source(self.path, self.options, known, block)
         self.typist.separator, self._is_whole, n_read = self.source.separator, is_whole, 0
-        for part in _regrouped(self.source.batches, n_rows, is_whole):
+        parts = _regrouped(self.source.batches, n_rows, is_whole)
+        for part in parts if is_whole else read_ahead(parts):
             rows = range(n_read, n_read + _length(part))
             with renumbering(rows):
                 if isinstance(part, np.ndarray):

@@ -34,7 +34,7 @@ class Source:
 
 
 def open_source(path: str, options: Options, known: Collection[str], block: int) -> Source:
-    """`known` are names that a header may have, and `block` is about the bytes in a batch."""
+    """`known` are names that a header may have, and `block` is the bytes in a batch, or 0."""
     with open(path, "rb") as file:
         if not os.path.isfile(path):
             raise ValueError("it is a pipe or a device, but has to be read more than once.")
@@ -44,7 +44,7 @@ def open_source(path: str, options: Options, known: Collection[str], block: int)
     found = (name for signature, name in _SIGNATURES.items() if start.startswith(signature))
     kind = options.format or next(found, None)
     if kind in _BINARY:
-        return _BINARY[kind](path, options, known, block)
+        return _BINARY[kind](path, options, known, block or 2**26)
     text = TextFile.open(path, options.encoding)
     lines = [line for line in map(str.strip, text.lines[:5000]) if line and line[0] not in "%#"]
     if kind == "arff" or (not kind and lines and lines[0].lower().startswith("@relation")):

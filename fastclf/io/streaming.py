@@ -15,9 +15,9 @@ from fastclf._core.matrix import Csr, stacked
 from fastclf._core.params import RANDOM_STATE, integer, real, seed_from
 from fastclf._core.rows import renumbering
 from fastclf._core.schema import Schema
-from fastclf._core.threads import Job
+from fastclf._core.threads import Job, read_ahead
 from fastclf._labels import as_labels, codes_in, encode_labels, recode
-from fastclf.io.tables import Path, read_ahead
+from fastclf.io.tables import Path
 from fastclf.pipeline import Pipeline
 
 _BLOCKS_PER_BUFFER = 512

@@ -1,14 +1,14 @@
 """Reads a table file whole or in batches."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from fastclf._core.params import NONE, integer
+from fastclf._core.threads import read_ahead
 from fastclf.io.options import Options
 
-Item = TypeVar("Item")
 Path = str | os.PathLike[str]
 
 
@@ -56,15 +56,3 @@ class Batches:
         reader = Reader(self.path, self.options, self.target, self.model)
         for batch in read_ahead(reader.batches(self.batch_size)):
             yield batch.X if self.target is None else (batch.X, batch.y)
-
-
-def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
-    """The same items, each made on another thread while the one before is in use."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    iterator = iter(items)
-    with ThreadPoolExecutor(1, "fastclf-reader") as thread:
-        coming = thread.submit(next, iterator, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, iterator, None)
-            yield item
