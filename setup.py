@@ -18,13 +18,16 @@ AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni"]
 # Without contraction, a * b + c rounds alike on every CPU unless a kernel asks for `fma`.
 GNU = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
-COMMON = [] if os.name == "nt" else GNU
+# See .ci/sanitize.
+SANITIZE = bool(os.environ.get("FASTCLF_SANITIZE"))
+CHECKS = ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * SANITIZE
+COMMON = [] if os.name == "nt" else GNU + CHECKS
 
 DIRECTIVES = {
     "language_level": 3,
-    "boundscheck": False,
+    "boundscheck": SANITIZE,
     "wraparound": False,
-    "initializedcheck": False,
+    "initializedcheck": SANITIZE,
     "cdivision": True,
     "binding": False,
     "auto_pickle": False,
@@ -54,6 +57,7 @@ def variant(kernel, isa, flags):
         include_dirs=[HEADER.parent.as_posix()],
         define_macros=[(f"PyInit_{c_file.stem}", f"PyInit_{stub.stem}")],
         extra_compile_args=flags,
+        extra_link_args=CHECKS,
     )
 
 
@@ -63,7 +67,7 @@ def extensions():
     (BUILD / "cython/fastclf/_core").mkdir(parents=True, exist_ok=True)
     Errors.LEVEL = 2  # Cython accepts the overloads in simd.pxd, but remarks on each at level 1.
     runtime, *kernels = cythonize(
-        [Extension(RUNTIME, [], extra_compile_args=COMMON), *kernels],
+        [Extension(RUNTIME, [], extra_compile_args=COMMON, extra_link_args=CHECKS), *kernels],
         build_dir=(BUILD / "cython").as_posix(),
         compiler_directives=DIRECTIVES,
         shared_utility_qualified_name=RUNTIME,

@@ -15,7 +15,7 @@ from sklearn.utils import all_estimators
 from sklearn.utils._test_common.instance_generator import PER_ESTIMATOR_XFAIL_CHECKS
 from sklearn.utils.estimator_checks import check_estimator
 
-from fastclf import DummyClassifier
+from fastclf import DummyClassifier, LogisticRegression, MinimumCostClassifier, model_selection
 
 model = each(CLASSIFIERS)
 X, y = blobs()
@@ -29,6 +29,21 @@ def test_check_estimator(kind):
     excused = PER_ESTIMATOR_XFAIL_CHECKS.get(NAMESAKES.get(kind.__name__), {})
     results = check_estimator(kind(), expected_failed_checks=excused, on_fail=None)
     assert len(results) > 40
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        MinimumCostClassifier(LogisticRegression()),
+        model_selection.GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=2),
+    ],
+    ids=repr,
+)
+def test_check_estimator_on_wrappers(wrapper):
+    excused = PER_ESTIMATOR_XFAIL_CHECKS.get(NAMESAKES.get(type(wrapper).__name__), {})
+    results = check_estimator(wrapper, expected_failed_checks=excused, on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
 
