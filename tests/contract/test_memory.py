@@ -16,7 +16,8 @@ warnings.simplefilter("ignore")
 X, y = blobs(3000, 200)
 n_refused = 0
 for model in CLASSIFIERS:
-    model = clone(model).set_params(n_jobs=2, **{"max_iter": 2} if hasattr(model, "max_iter") else {})
+    short = {"max_iter": 2} if hasattr(model, "max_iter") else {}
+    model = clone(model).set_params(n_jobs=2, **short)
     model.fit(X[:1000], y[:1000]).predict(X)  # loads the kernels and starts the threads
     for spare in 0, 2**18, 2**20, 2**22:
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
