@@ -1,5 +1,6 @@
 """Turns a `cv` argument into folds."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -207,3 +208,15 @@ def _row_numbers(part: Any, number: int, n_rows: int) -> Array:
     if rows.ndim != 1 or (len(rows) and not is_valid):
         raise ValueError(f"Fold {number} of cv must list row numbers from 0 to {n_rows - 1}.")
     return rows.astype(np.intp, copy=False)
+
+
+def hold_out(codes: Array, fraction: float, seed: int) -> tuple[Array, Array]:
+    """Rows to learn from, and a stratified sample to stop by."""
+    n_held = math.ceil(fraction * len(codes))
+    if len(codes) - n_held <= codes.max():
+        raise ValueError(
+            f"early_stopping has no rows to hold out of {len(codes)} with "
+            f"validation_fraction={fraction}. Give more rows, or turn it off."
+        )
+    rows, held_out = holdout_rows(codes, n_held, np.random.RandomState(seed % 2**32))
+    return np.sort(rows).astype(np.int32), np.sort(held_out).astype(np.int32)

@@ -120,6 +120,20 @@ class Classifier(Supervised):
 
         return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
 
+    def _fixed_classes(self, classes: Any, is_first: bool) -> Array:
+        """The classes of a `partial_fit`, which its first call fixes."""
+        if classes is None:
+            if is_first:
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+            return self.classes_
+        given = encode_labels(as_labels(classes, "classes"))[0]
+        if not is_first and given.tolist() != self.classes_.tolist():
+            raise ValueError(
+                f"classes={given.tolist()} is not the same as on the last call to partial_fit, "
+                f"{self.classes_.tolist()}."
+            )
+        return given if is_first else self.classes_
+
     def _check_state(self) -> None:
         super()._check_state()
         classes = self.classes_

@@ -76,10 +76,10 @@ class Levels:
 
         Text that is no level may still be one in another letter case.
         """
-        position = self._positions.get(value)
+        position = self.positions.get(value)
         if position is None and isinstance(value, str):
             spelled = _spelled(value)
-            position = None if spelled is value else self._positions.get(spelled)
+            position = None if spelled is value else self.positions.get(spelled)
             if position is None and (spelled is value or isinstance(spelled, bool)):
                 position = self._folded.get(value.strip().casefold())
         elif position is None:
@@ -91,7 +91,7 @@ class Levels:
         return unseen if position is None else position
 
     @cached_property
-    def _positions(self) -> dict[Any, int]:
+    def positions(self) -> dict[Any, int]:
         return {value: position for position, value in enumerate(self.values)}
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from fastclf._core.matrix import (
     first_not_finite,
     from_columns,
 )
+from fastclf._core.one_row import RowReader, as_row
 from fastclf._core.params import is_integer
 from fastclf._core.state import expect
 from fastclf._core.table import Table, as_array, as_table, column_label, is_named, number_types
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from fastclf._core.estimator import Estimator
 
 _SMALL_FRAME = 2**17  # cells; up to here a second copy costs less than reading by column
+_SHORT_FRAME = 2**14  # rows; likewise, however wide
 _FLOAT_TYPES = ({"float32"}, {"float64"})
 _ADVICE = ". fastclf.preprocessing.TableEncoder turns such columns into numbers"
 
@@ -77,6 +80,8 @@ class Schema:
 
     def encode(self, X: Any, model: "Estimator") -> Matrix:
         """X with its columns matched by name and its categories by value."""
+        if self.names and (self.coded or type(X) is dict) and (row := self._one_row(X)) is not None:
+            return row
         if not self.coded:
             if (
                 type(X) is np.ndarray
@@ -141,6 +146,27 @@ class Schema:
             "fastclf.preprocessing.TableEncoder fills them in."
         )
 
+    def _one_row(self, X: Any) -> Array | None:
+        reader, places = self._row_reader
+        if not (reader and (row := as_row(X)) and (found := reader.read(row))):
+            return None
+        codes = np.where(found[1] < 0, np.nan, found[1])
+        return np.concatenate([found[0][0], codes]).take(places)[None]
+
+    @cached_property
+    def _row_reader(self) -> tuple[RowReader | None, Array]:
+        """Also each column's place among the reader's numbers and levels."""
+        names, coded = self.names or (), self.coded
+        numeric = [j for j in range(self.n_columns) if j not in coded]
+        places = np.argsort([*numeric, *coded])
+        if any(levels.values.dtype != object for levels in coded.values()):
+            return None, places
+        levels = [(names[j], {None: -1} | coded[j].positions) for j in coded]
+        return RowReader([names[j] for j in numeric], levels), places
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"n_columns": self.n_columns, "names": self.names, "coded": self.coded}
+
     def _encode_columns(self, columns: list[Column], model: "Estimator") -> Array:
         advice = "" if model._takes_categories else _ADVICE
         encoded = [
@@ -183,7 +209,7 @@ def _unwrap_numbers(X: Any, model: "Estimator") -> tuple[Any, tuple[Any, ...] | 
     if types and len(set(names := _column_names(X))) == len(names):
         check_shape(X.shape)
         spelled = {str(t).lower() for t in types}
-        is_small = X.shape[0] * X.shape[1] <= _SMALL_FRAME
+        is_small = X.shape[0] * X.shape[1] <= _SMALL_FRAME or X.shape[0] <= _SHORT_FRAME
         if is_small and (len(types) == 1 or not model._takes_categories):
             return X.to_numpy(), names
         if is_small or (not model._needs_row_major and len(types) > 1 and "float64" in spelled):
@@ -192,7 +218,8 @@ def _unwrap_numbers(X: Any, model: "Estimator") -> tuple[Any, tuple[Any, ...] | 
             low, high = np.fmin.reduce(array, None), np.fmax.reduce(array, None)
             if not (low <= -EXACT_IN_FLOAT64 or high >= EXACT_IN_FLOAT64):
                 return array, names
-        if not model._needs_row_major and spelled in _FLOAT_TYPES:
+        # pandas may hold this array already. Others copy more slowly than `from_columns`.
+        if not model._needs_row_major and spelled in _FLOAT_TYPES and hasattr(X, "iloc"):
             return X.to_numpy(), names
     return X, None
 

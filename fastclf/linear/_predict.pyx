@@ -1,12 +1,18 @@
 """Scores, labels and probabilities of a linear model. Each row is computed by itself."""
 
-from libc.math cimport INFINITY, exp, fabs
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 from fastclf._core.matrix cimport Matrix, address, view
-from fastclf._core.simd cimport real
+from fastclf._core.simd cimport WIDE_LANES, add, load, mul, real, splat, store, vd
+from fastclf.linear.outputs cimport (
+    add_intercept,
+    many_probabilities,
+    two_probabilities,
+    write_codes,
+    write_rows,
+)
 from fastclf.linear.vectors cimport (
     LINE_BYTES,
     PARTS,
@@ -33,7 +39,12 @@ cdef enum:
     SOFTMAX
 
 cdef enum:
-    STRIP = 256  # rows of a column-major X that are scored together
+    STRIP = 256  # rows that are scored together
+    NARROW = 32  # Up to so many columns, a row's own vectors would be mostly padding and sums.
+
+ctypedef fused weight:
+    float
+    double
 
 cdef struct Task:
     Matrix X
@@ -42,147 +53,192 @@ cdef struct Task:
     int output
     void* out
     bint is_float32  # of the scores
+    int64_t width  # of the padded weights; 0 for CSR
+    int64_t step  # rows in a strip
+    double* weights
+    double* row
+    double* dots
+    int32_t* classes
+    double* scores  # by class, then row of the strip
+    double* spare  # NARROW values for each row of the strip
 
 
 def predict(X, coef, intercept, int output, out, int64_t start, int64_t stop):
     """Fill out[start:stop]. False if a score is not finite, as with NaN or infinity in X."""
-    cdef Task task = Task(view(X), view(coef), address(intercept), output, address(out), False)
-    task.is_float32 = task.X.is_float32 and task.coef.is_float32
-    cdef int64_t n = task.coef.n_rows, width = 0 if task.X.row_starts else padded(task.X.n_columns)
-    cdef int64_t size = width + n * (width + PARTS + 2)
-    if _is_by_column(&task.X):
-        size += (PARTS + n) * STRIP
+    cdef Task t
+    t.X, t.coef, t.intercept = view(X), view(coef), address(intercept)
+    t.output, t.out = output, address(out)
+    t.is_float32 = t.X.is_float32 and t.coef.is_float32
+    t.width = 0 if t.X.row_starts else padded(t.X.n_columns)
+    cdef int64_t n = t.coef.n_rows
+    # Not a power of two, or the classes' scores would compete for the same lines of the cache.
+    t.step = min(padded(stop - start), <int64_t>(STRIP if n <= 8 else 72))
+    cdef int64_t size = (n + 1) * t.width + n * (PARTS + 1) + (n + 1 + NARROW) * t.step
     cdef void* memory = calloc(size * sizeof(double) + LINE_BYTES, 1)
     cdef bint is_finite
     if not memory:
         raise MemoryError
+    t.row = aligned(memory)
+    t.weights = t.row + t.width
+    t.scores = t.weights + n * t.width
+    t.spare = t.scores + (n + 1) * t.step
+    t.dots = t.spare + NARROW * t.step
+    t.classes = <int32_t*>(t.dots + n * PARTS)
     with nogil:
-        is_finite = _predict(&task, start, stop, width, aligned(memory))
+        is_finite = _predict(&t, start, stop)
     free(memory)
     return is_finite
 
 
-cdef inline bint _is_by_column(const Matrix* X) noexcept nogil:
-    return X.column_step > 1 and X.n_columns > 1
+cdef bint _predict(const Task* t, int64_t first, int64_t stop) noexcept nogil:
+    cdef int64_t k, count, n = t.coef.n_rows
+    cdef double intercept
+    for k in range(n):
+        t.classes[k] = k
+    if t.width:
+        copy_weights(&t.coef, t.weights, Layout(n, t.width, 1))
+    while first < stop:
+        count = min(t.step, stop - first)
+        if not t.width and n == 1:
+            _score_sparse(t, first, count)
+        elif not t.width or (t.X.n_columns > NARROW and t.X.column_step == 1):
+            _score_rows(t, first, count, stop)
+        elif t.X.is_float32:
+            _score_columns(t, <const float*>t.X.values + first * t.X.row_step, count)
+        else:
+            _score_columns(t, <const double*>t.X.values + first * t.X.row_step, count)
+        for k in range(n):
+            intercept = value_at(t.intercept, t.coef.is_float32, k)
+            if not add_intercept(t.scores + k * t.step, count, intercept, t.is_float32):
+                return False
+        _write(t, first, count)
+        first += count
+    return True
 
 
-cdef void _strip_dots(
-    const real* first, const Matrix* X, int64_t count, const double* weights, double* parts,
-    double* out,
+cdef void _score_rows(const Task* t, int64_t first, int64_t count, int64_t stop) noexcept nogil:
+    cdef int64_t r, k, n = t.coef.n_rows, ahead = 1 + 512 // max(t.width, 1)
+    cdef Layout layout = Layout(n, t.coef.row_step, t.coef.column_step)
+    cdef Row row
+    for r in range(count):
+        if t.width:
+            if first + r + ahead < stop:
+                prefetch_row(&t.X, first + r + ahead)
+            row = read_row(&t.X, first + r, t.row)
+            dense_dots(&row, t.weights, t.classes, n, NULL, t.dots)
+        else:
+            row = stored_row(&t.X, first + r)
+            if t.coef.is_float32:
+                sparse_dots(&row, <const float*>t.coef.values, layout, NULL, t.dots)
+            else:
+                sparse_dots(&row, <const double*>t.coef.values, layout, NULL, t.dots)
+        for k in range(n):
+            t.scores[k * t.step + r] = t.dots[k]
+
+
+cdef void _score_sparse(const Task* t, int64_t first, int64_t count) noexcept nogil:
+    """One class, rounded as by `sparse_dots`, but with the rows' partial sums added together."""
+    cdef int64_t r
+    memset(t.spare, 0, PARTS * t.step * sizeof(double))
+    if t.X.is_float32 and t.coef.is_float32:
+        _sparse_parts(t, <const float*>t.X.values, <const float*>t.coef.values, first, count)
+    elif t.X.is_float32:
+        _sparse_parts(t, <const float*>t.X.values, <const double*>t.coef.values, first, count)
+    elif t.coef.is_float32:
+        _sparse_parts(t, <const double*>t.X.values, <const float*>t.coef.values, first, count)
+    else:
+        _sparse_parts(t, <const double*>t.X.values, <const double*>t.coef.values, first, count)
+    for r in range(count):
+        t.scores[r] = add_parts(t.spare + r * PARTS, 1)
+
+
+cdef inline void _sparse_parts(
+    const Task* t, const real* values, const weight* weights, int64_t first, int64_t count
 ) noexcept nogil:
-    """One class's scores of `count` column-major rows, rounded as by `dense_dots`."""
-    cdef int64_t j, r, n_parts = min(X.n_columns, <int64_t>PARTS)
+    cdef const int32_t* columns = t.X.columns
+    cdef const int64_t* starts = t.X.row_starts + first
+    cdef double* parts = t.spare
+    cdef int64_t r, at, j, step = t.coef.column_step
+    for r in range(count):
+        for at in range(starts[r], starts[r + 1]):
+            j = columns[at]
+            parts[j & (PARTS - 1)] += <double>weights[j * step] * values[at]
+        parts += PARTS
+
+
+cdef void _score_columns(const Task* t, const real* first, int64_t count) noexcept nogil:
+    """With a row in each lane, rounded as by `dense_dots`."""
+    cdef int64_t j, k, r, d = t.X.n_columns, row_step = t.X.row_step, step = t.step
+    cdef const real* column
+    cdef double* spare = t.spare
+    if d > NARROW:
+        for k in range(t.coef.n_rows):
+            _wide_dots(first, t, count, t.weights + k * t.width, t.scores + k * step)
+        return
+    for j in range(d):
+        column = first + j * t.X.column_step
+        if row_step == 1:
+            for r in range(count):
+                spare[j * step + r] = column[r]
+        else:
+            prefetch_bytes(first + (count + j * count // d) * d, count * sizeof(real))
+            for r in range(count):
+                spare[j * step + r] = column[r * row_step]
+    for k in range(t.coef.n_rows):
+        _narrow_dots(t, count, t.weights + k * t.width, t.scores + k * step)
+
+
+cdef inline void _narrow_dots(
+    const Task* t, int64_t count, const double* weights, double* out
+) noexcept nogil:
+    """Of the columns in `spare`. Those of the padding are zero."""
+    cdef int64_t j, p, r = 0, width = t.width, step = t.step
+    cdef const double* columns = t.spare
+    cdef vd[PARTS] sums
+    while r < count:
+        for p in range(PARTS):
+            sums[p] = splat(<double>0)
+        for j in range(0, width, 8):
+            for p in range(PARTS):
+                sums[p] = add(
+                    sums[p], mul(splat(weights[j + p]), load(columns + (j + p) * step + r))
+                )
+        for p in range(4):
+            sums[p] = add(sums[p], sums[p + 4])
+        store(out + r, add(add(sums[0], sums[2]), add(sums[1], sums[3])))
+        r += WIDE_LANES
+
+
+cdef inline void _wide_dots(
+    const real* first, const Task* t, int64_t count, const double* weights, double* out
+) noexcept nogil:
+    """Of a column-major X."""
+    cdef int64_t j, r, step = t.step
     cdef const real* column
     cdef double* part
     cdef double weight
-    memset(parts, 0, n_parts * STRIP * sizeof(double))
-    for j in range(X.n_columns):
-        column, part, weight = first + j * X.column_step, parts + j % PARTS * STRIP, weights[j]
-        if j + 4 < X.n_columns:
-            prefetch_bytes(column + 4 * X.column_step, count * sizeof(real))
+    memset(t.spare, 0, PARTS * step * sizeof(double))
+    for j in range(t.X.n_columns):
+        column, part, weight = first + j * t.X.column_step, t.spare + j % PARTS * step, weights[j]
+        if j + 4 < t.X.n_columns:
+            prefetch_bytes(column + 4 * t.X.column_step, count * sizeof(real))
         for r in range(count):
             part[r] += weight * column[r]
     for r in range(count):
-        out[r] = add_parts(parts + r, STRIP)
+        out[r] = add_parts(t.spare + r, step)
 
 
-cdef void _score_strip(
-    const Task* task, int64_t i, int64_t count, const double* weights, int64_t width,
-    double* parts, double* out,
-) noexcept nogil:
-    cdef const Matrix* X = &task.X
-    cdef int64_t _
-    for _ in range(task.coef.n_rows):
-        if X.is_float32:
-            _strip_dots(<const float*>X.values + i, X, count, weights, parts, out)
-        else:
-            _strip_dots(<const double*>X.values + i, X, count, weights, parts, out)
-        weights += width
-        out += STRIP
-
-
-cdef bint _predict(
-    const Task* task, int64_t start, int64_t stop, int64_t width, double* buffer
-) noexcept nogil:
-    cdef int64_t i, k, n = task.coef.n_rows, n_infinite = 0, ahead = 1 + 512 // max(width, 1)
-    cdef double* weights = buffer + width
-    cdef double* scores = weights + n * width
-    cdef double* intercept = scores + n * PARTS
-    cdef int32_t* classes = <int32_t*>(intercept + n)
-    cdef double* parts = intercept + 2 * n
-    cdef double* strip = parts + PARTS * STRIP
-    cdef Layout layout = Layout(n, task.coef.row_step, task.coef.column_step)
-    cdef Row row
-    for k in range(n):
-        classes[k] = k
-        intercept[k] = value_at(task.intercept, task.coef.is_float32, k)
-    if width:
-        copy_weights(&task.coef, weights, Layout(n, width, 1))
-    for i in range(start, stop):
-        if _is_by_column(&task.X):
-            if (i - start) % STRIP == 0:
-                _score_strip(task, i, min(stop - i, <int64_t>STRIP), weights, width, parts, strip)
-            for k in range(n):
-                scores[k] = strip[k * STRIP + (i - start) % STRIP]
-        elif width:
-            if i + ahead < stop:
-                prefetch_row(&task.X, i + ahead)
-            row = read_row(&task.X, i, buffer)
-            dense_dots(&row, weights, classes, n, NULL, scores)
-        else:
-            row = stored_row(&task.X, i)
-            if task.coef.is_float32:
-                sparse_dots(&row, <const float*>task.coef.values, layout, NULL, scores)
-            else:
-                sparse_dots(&row, <const double*>task.coef.values, layout, NULL, scores)
-        for k in range(n):
-            scores[k] += intercept[k]
-            # Labels follow the scores as the user sees them.
-            if task.is_float32:
-                scores[k] = <float>scores[k]
-            n_infinite += not fabs(scores[k]) < INFINITY
-        _write(task, i, scores, n)
-    return n_infinite == 0
-
-
-cdef inline void _write(const Task* task, int64_t i, double* scores, int64_t n) noexcept nogil:
-    cdef int64_t k
-    if task.output == CODES:
-        (<int64_t*>task.out)[i] = scores[0] > 0 if n == 1 else _first_largest(scores, n)
+cdef void _write(const Task* t, int64_t first, int64_t count) noexcept nogil:
+    cdef int64_t n = t.coef.n_rows
+    if t.output == CODES:
+        write_codes(t.scores, n, t.step, count, <int64_t*>t.out + first)
         return
-    if task.output >= PROBABILITIES:
-        _to_probabilities(scores, n, task.output == SOFTMAX)
-        n = max(n, 2)
-    for k in range(n):
-        if task.is_float32:
-            (<float*>task.out)[i * n + k] = <float>scores[k]
-        else:
-            (<double*>task.out)[i * n + k] = scores[k]
-
-
-cdef inline int64_t _first_largest(const double* scores, int64_t n) noexcept nogil:
-    cdef int64_t k, best = 0
-    cdef double largest = scores[0]
-    for k in range(1, n):
-        best += (k - best) * (scores[k] > largest)
-        largest = max(largest, scores[k])
-    return best
-
-
-cdef void _to_probabilities(double* scores, int64_t n, bint is_softmax) noexcept nogil:
-    """Exponential or logistic functions of the scores, normalised. One score gives two."""
-    cdef double odds, total = 0
-    cdef int64_t k
-    if n == 1:
-        odds = exp(-fabs(scores[0]))
-        k = scores[0] > 0
-        scores[k] = 1 / (1 + odds)
-        scores[1 - k] = odds * scores[k]
-        return
-    # Dividing all by exp(shift) keeps their ratios where each would underflow.
-    cdef double top = scores[_first_largest(scores, n)], shift = min(top, 0.0), floor = exp(shift)
-    for k in range(n):
-        scores[k] = exp(scores[k] - top) if is_softmax else 1 / (floor + exp(shift - scores[k]))
-        total += scores[k]
-    for k in range(n):
-        scores[k] /= total
+    if t.output != SCORES and n == 1:
+        two_probabilities(t.scores, t.step, count)
+        n = 2
+    elif t.output != SCORES:
+        many_probabilities(t.scores, n, t.step, count, t.output == SOFTMAX)
+    if t.is_float32:
+        write_rows(t.scores, n, t.step, count, <float*>t.out + first * n)
+    else:
+        write_rows(t.scores, n, t.step, count, <double*>t.out + first * n)

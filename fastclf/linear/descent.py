@@ -107,17 +107,3 @@ def _add_logs(logs: list[Array]) -> tuple[Array, Array]:
         logs = [np.concatenate([log.take(epochs, 0, mode="clip") for log in logs], axis=1)]
     mistakes, losses = logs[0].sum(axis=1).T
     return mistakes.astype(np.int64), losses.copy()
-
-
-def hold_out(codes: Array, fraction: float, seed: int) -> tuple[Array, Array]:
-    """Rows to learn from, and a stratified sample to stop by."""
-    from fastclf._folds import holdout_rows
-
-    n_held = math.ceil(fraction * len(codes))
-    if len(codes) - n_held <= codes.max():
-        raise ValueError(
-            f"early_stopping has no rows to hold out of {len(codes)} with "
-            f"validation_fraction={fraction}. Give more rows, or turn it off."
-        )
-    rows, held_out = holdout_rows(codes, n_held, np.random.RandomState(seed % 2**32))
-    return np.sort(rows).astype(np.int32), np.sort(held_out).astype(np.int32)

@@ -24,10 +24,11 @@ from fastclf._core.params import (
 )
 from fastclf._core.state import expect
 from fastclf._core.threads import Job
-from fastclf._labels import as_labels, as_numbers, encode_labels
+from fastclf._folds import hold_out
+from fastclf._labels import as_numbers
 from fastclf.exceptions import ConvergenceWarning, InvalidParameterError, warn
 from fastclf.linear.base import LinearClassifier
-from fastclf.linear.descent import LOSSES, Outcome, Run, Weights, hold_out
+from fastclf.linear.descent import LOSSES, Outcome, Run, Weights
 
 PENALTY = NONE | one_of("l2", "l1", "elasticnet")
 
@@ -131,19 +132,6 @@ class OnlineClassifier(LinearClassifier):
             for coef, intercept in self._averaging.last, self._averaging.mean:
                 expect(coef.dtype == np.float64 and coef.shape == shape, "the averaged weights")
                 expect(intercept.shape == shape[:1], "the averaged weights")
-
-    def _fixed_classes(self, classes: Any, is_first: bool) -> Array:
-        if classes is None:
-            if is_first:
-                raise ValueError("classes must be passed on the first call to partial_fit.")
-            return self.classes_
-        given = encode_labels(as_labels(classes, "classes"))[0]
-        if not is_first and given.tolist() != self.classes_.tolist():
-            raise ValueError(
-                f"classes={given.tolist()} is not the same as on the last call to partial_fit, "
-                f"{self.classes_.tolist()}."
-            )
-        return given if is_first else self.classes_
 
     def _initial(self, coef_init: Any, intercept_init: Any) -> Weights | None:
         if coef_init is None and intercept_init is None:

@@ -199,6 +199,24 @@ cdef inline void dense_dots(
         _tile_dots(<const One*>NULL, row, weights, classes + n - 1, thresholds, out)
 
 
+cdef inline void _sparse_lanes(
+    const Row* row, const real* weights, int64_t column_step, int64_t n, double* out
+) noexcept nogil:
+    """n adjacent classes, one in each lane. It writes a whole vector."""
+    cdef vd[PARTS] parts
+    cdef vd x
+    cdef int64_t i, j
+    for i in range(PARTS):
+        parts[i] = splat(<double>0)
+    for i in range(row.length):
+        j, x = row.columns[i], splat(value_at(row.values, row.is_float32, i))
+        x = mul(load_tail(weights + j * column_step, n), x)
+        parts[j & (PARTS - 1)] = add(parts[j & (PARTS - 1)], x)
+    for i in range(4):
+        parts[i] = add(parts[i], parts[i + 4])
+    store(out, add(add(parts[0], parts[2]), add(parts[1], parts[3])))
+
+
 cdef inline void sparse_dots(
     const Row* row, const real* weights, Layout layout, const double* thresholds, double* out
 ) noexcept nogil:
@@ -216,6 +234,10 @@ cdef inline void sparse_dots(
                 w = shrunk(w, thresholds[0])
             parts[row.columns[i] & (PARTS - 1)] += w * value_at(row.values, row.is_float32, i)
         out[0] = add_parts(parts, 1)
+        return
+    if layout.class_step == 1 and not thresholds and n <= 4 * WIDE_LANES:
+        for k from 0 <= k < n by WIDE_LANES:
+            _sparse_lanes(row, weights + k, layout.column_step, min(n - k, WIDE_LANES), out + k)
         return
     memset(out, 0, PARTS * n * sizeof(double))
     for i in range(row.length):

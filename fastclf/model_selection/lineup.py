@@ -16,6 +16,7 @@ from fastclf.preprocessing import TableEncoder, column_kinds
 from fastclf.text import TextVectorizer
 
 _WORDS_PER_TEXT = 30
+_MANY_ROWS = 3000  # enough to spare some for early stopping
 # Other libraries' namesakes are this many times slower, roughly.
 _FOREIGN_FACTOR = 8
 
@@ -53,7 +54,7 @@ class Profile:
         return self.form == "sparse" or self.has_free_text
 
 
-def default_models(profile: Profile, random_state: Any) -> dict[str, Any]:
+def default_models(profile: Profile, n_rows: int, random_state: Any) -> dict[str, Any]:
     """One model of each family, simplest first, so that a tie goes to the simpler one."""
     seeded = {"random_state": random_state}
     metric = "cosine" if profile.is_sparse else "minkowski"
@@ -65,7 +66,7 @@ def default_models(profile: Profile, random_state: Any) -> dict[str, Any]:
         "nearest neighbours": fastclf.KNeighborsClassifier(metric=metric),
         "kernel SVM": fastclf.SVC(),
         "random forest": fastclf.RandomForestClassifier(**seeded),
-        "neural network": fastclf.MLPClassifier(**seeded),
+        "neural network": fastclf.MLPClassifier(early_stopping=n_rows > _MANY_ROWS, **seeded),
         "gradient boosting": fastclf.HistGradientBoostingClassifier(**seeded),
     }
     return {k: model for k, model in models.items() if model._takes_sparse or not profile.is_sparse}

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastclf._core.arrays import Array
-from fastclf._core.classifier import Classifier
+from fastclf._core.classifier import Supervised
 from fastclf._core.estimator import fitting
 from fastclf._core.lbfgs import minimise
 from fastclf._core.matrix import FLOAT64
@@ -34,7 +34,7 @@ _STARTS = one_of("auto", "pca", "lda", "identity", "random")
 
 
 @dataclass(eq=False, repr=False)
-class NeighborhoodComponentsAnalysis(Transformer):
+class NeighborhoodComponentsAnalysis(Transformer, Supervised):
     """A linear map under which a row's near neighbours tend to have its class.
 
     It maximises the accuracy of a rule that picks near rows at random, less `alpha` times the sum
@@ -77,7 +77,7 @@ class NeighborhoodComponentsAnalysis(Transformer):
     def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
         """Learn `components_`."""
         rows = self._numbers(self._learn_columns(X))
-        codes = encode_labels(Classifier._labels(self, y, len(rows)))[1]  # type: ignore[arg-type]
+        codes = encode_labels(self._labels(y, len(rows)))[1]
         if len(rows) < 2:
             raise ValueError("X has 1 sample, and a row needs another as its neighbour.")
         with (
@@ -171,11 +171,6 @@ class NeighborhoodComponentsAnalysis(Transformer):
     def _check_state(self) -> None:
         super()._check_state()
         self._matrix(self.components_, "components_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags
 
 
 def _overflow() -> ValueError:

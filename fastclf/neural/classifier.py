@@ -24,9 +24,8 @@ from fastclf._core.params import (
     seed_from,
 )
 from fastclf._core.threads import Job
+from fastclf._folds import hold_out
 from fastclf.exceptions import ConvergenceWarning, InvalidParameterError, warn
-from fastclf.linear.descent import hold_out
-from fastclf.linear.online import OnlineClassifier
 from fastclf.neural.fitted import FittedNetwork
 from fastclf.neural.layout import ACTIVATIONS, Layout
 from fastclf.neural.optimiser import (
@@ -145,7 +144,7 @@ class MLPClassifier(FittedNetwork):
         if self.early_stopping:
             raise InvalidParameterError("partial_fit does not support early_stopping=True.")
         is_first = not hasattr(self, "coefs_")
-        classes = OnlineClassifier._fixed_classes(self, classes, is_first)  # type: ignore[arg-type]
+        classes = self._fixed_classes(classes, is_first)
         data = self._training(X, y, sample_weight, classes=classes, known_columns=not is_first)
         self._learn(data, is_first, 1)
         return self

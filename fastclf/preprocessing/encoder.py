@@ -11,6 +11,7 @@ from fastclf._core.column import Column, objects
 from fastclf._core.dispatch import Kernel
 from fastclf._core.estimator import clone, fitting, is_estimator
 from fastclf._core.matrix import from_columns
+from fastclf._core.one_row import RowReader, as_row
 from fastclf._core.params import (
     BOOLEAN,
     CATEGORICAL_FEATURES,
@@ -33,7 +34,6 @@ from fastclf.preprocessing import free_text
 from fastclf.preprocessing.kinds import Reading
 from fastclf.preprocessing.moments import Moments
 from fastclf.preprocessing.one_hot import MOST_FREE_PLACES, OneHot
-from fastclf.preprocessing.one_row import RowReader, as_row
 from fastclf.preprocessing.spellings import ORDERS
 
 if TYPE_CHECKING:

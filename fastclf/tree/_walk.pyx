@@ -8,7 +8,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
 from fastclf._core.matrix cimport Matrix, address, view
-from fastclf._core.simd cimport real
+from fastclf._core.simd cimport prefetch, real
 from fastclf.tree.values cimport level_branch
 
 cdef enum:
@@ -83,7 +83,7 @@ cdef class Walker:
             self.sparse_steps = <const Step*>address(steps)
 
     def walk(self, X, leaves, int64_t start, int64_t stop):
-        """Fill leaves[start:stop]. False if that share of X's memory holds an infinity."""
+        """Fill leaves[start:stop]. False if those rows hold an infinity."""
         cdef Matrix m = view(X)
         cdef Py_ssize_t* out = <Py_ssize_t*>address(leaves)
         cdef void* row = NULL
@@ -111,7 +111,15 @@ cdef bint _walk(
     cdef bint is_finite = True
     while start < stop and not row:
         n = min(BLOCK, stop - start)
-        is_finite &= _no_infinity(values + start * X.n_columns, n * X.n_columns)
+        if X.row_step == 1:
+            # The check also brings the block into the cache, a column at a time.
+            for i in range(X.n_columns):
+                at = start + i * X.column_step
+                for first from 0 <= first < n by 8:
+                    prefetch(values + at + 2 * BLOCK + first)
+                is_finite &= _no_infinity(values + at, n)
+        else:
+            is_finite &= _no_infinity(values + start * X.n_columns, n * X.n_columns)
         _descend(
             tree, tree.steps, values + start * X.row_step, X.row_step, X.column_step, n,
             leaves + start,
@@ -157,29 +165,35 @@ cdef inline void _descend(
     int64_t n, Py_ssize_t* nodes,
 ) noexcept nogil:
     """Move every row that is not in a leaf down one level, until none is left."""
-    cdef int64_t[BLOCK] active
+    # A row's number and its node travel in one word, so a step depends on one load.
+    cdef uint64_t[BLOCK] active
     cdef const unsigned char* kinds = &tree.kinds[0]
     cdef int64_t i, row, node, branch, n_left
+    cdef unsigned char kind
     cdef double value
     cdef uint64_t mask
     for i in range(n):
         active[i], nodes[i] = i, 0
-    while n and kinds[0] != LEAF:
+    n *= kinds[0] != LEAF
+    while n:
         n_left = 0
         for i in range(n):
-            row = active[i]
-            node = nodes[row]
+            row, node = <uint32_t>active[i], active[i] >> 32
+            kind = kinds[node]
             value = values[row * row_step + steps[node].feature * column_step]
-            if kinds[node] < BY_MASK:
-                branch = (value > steps[node].threshold) | ((value != value) & kinds[node])
-            elif kinds[node] == BY_MASK:
+            if kind < BY_MASK:
+                branch = (value > steps[node].threshold) | ((value != value) & kind)
+            elif kind == BY_MASK:
                 memcpy(&mask, &steps[node].threshold, sizeof(mask))
                 branch = mask >> <int>(value if 0 <= value < OTHER_LEVEL else OTHER_LEVEL) & 1
             else:
                 branch = _level_branch(tree, node, value)
             node = steps[node].first_child + branch
-            nodes[row], active[n_left] = node, row
-            n_left += kinds[node] != LEAF
+            nodes[row], active[i] = node, <uint64_t>node << 32 | row
+        # Apart from the steps, so that none of them waits to learn where the last one stored.
+        for i in range(n):
+            active[n_left] = active[i]
+            n_left += kinds[active[i] >> 32] != LEAF
         n = n_left
 
 

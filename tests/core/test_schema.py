@@ -12,6 +12,7 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_array_equal
 
+from fastclf import DecisionTreeClassifier
 from fastclf._core.estimator import Estimator
 
 
@@ -216,3 +217,14 @@ def test_a_numeric_frame_costs_one_copy(table, model):
     tracemalloc.stop()
     assert_array_equal(matrix, values)
     assert peak < 1.25 * values.nbytes
+
+
+@pytest.mark.parametrize(
+    "form", [dict, lambda row: pd.DataFrame([row]), lambda row: pa.Table.from_pylist([row])]
+)
+@pytest.mark.parametrize("level", ["q", "Q ", "new", None, np.nan])
+def test_one_row_is_encoded_as_in_a_batch(form, level):
+    table = {"a": [0.1, 0.2], "kind": ["p", "q"], "b": [1, 2], "flag": ["x", "y"]}
+    model = DecisionTreeClassifier().fit(table, [0, 1])
+    row = {"flag": "x", "b": None, "kind": level, "a": 0.3, "extra": 1}
+    np.testing.assert_array_equal(model._encode(form(row)), model._encode([row, row])[:1])

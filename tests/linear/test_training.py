@@ -5,8 +5,9 @@ import pytest
 from sklearn.datasets import make_classification
 
 from fastclf import Perceptron, SGDClassifier
+from fastclf._folds import hold_out
 from fastclf.exceptions import ConvergenceWarning
-from fastclf.linear.descent import LOSSES, hold_out
+from fastclf.linear.descent import LOSSES
 
 CORNERS = np.array([[1, -1], [1, 1], [-1, 1], [-1, -1]])
 
