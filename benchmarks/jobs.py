@@ -130,8 +130,11 @@ SMALL = [
     Job("200rows-fit-nca", m.NCA, tasks.learn_distance, **FEW_ROWS),
 ]
 
+# Fewer trees on the largest shapes, which would take the peers many minutes.
+FEW_TREES = {"forest": {"n_estimators": 6}, "boosting": m.HUNDRED_ROUNDS | {"max_iter": 20}}
+
 SHAPES = [
-    make(f"{name}-{shape}", data=data, slow=slow)
+    make(f"{name}-{shape}", data=data, slow=slow, **{"params": FEW_TREES[name]} if slow else {})
     for shape, data, slow in [
         ("1kx28", synthetic(1000, 28), False),
         ("5Mx28", synthetic(5_000_000, 28), True),

@@ -43,13 +43,18 @@ cdef inline void write_codes(
         out[r] = scores[r] > 0 if n == 1 else <int>scores[r]
 
 
+cdef inline vd _power(vd x) noexcept nogil:
+    """exp(x), but 0 where `exponential` stops falling."""
+    return where_less(x, constant(-400), constant(0), exponential(x))
+
+
 cdef inline void two_probabilities(double* scores, int64_t step, int64_t count) noexcept nogil:
     """One score becomes the probabilities of both classes."""
     cdef int64_t r = 0
     cdef vd score, odds, high, zero = constant(0), one = constant(1)
     while r < count:
         score = load(scores + r)
-        odds = exponential(sub(zero, absolute(score)))
+        odds = _power(sub(zero, absolute(score)))
         high = divide(one, add(one, odds))
         store(scores + r, where_less(zero, score, mul(odds, high), high))
         store(scores + step + r, where_less(zero, score, high, mul(odds, high)))
@@ -68,14 +73,14 @@ cdef inline void many_probabilities(
             top = maximum(top, load(scores + k * step + r))
         # Dividing all by exp(top) keeps their ratios where each would underflow.
         top = top if is_softmax else minimum(top, constant(0))
-        floor = exponential(minimum(top, constant(0)))
+        floor = _power(minimum(top, constant(0)))
         for k in range(n):
             share = load(scores + k * step + r)
             if is_softmax:
-                share = exponential(sub(share, top))
+                share = _power(sub(share, top))
             else:
-                share = exponential(minimum(sub(top, share), constant(400)))
-                share = divide(one, add(floor, share))
+                share = _power(minimum(sub(share, top), constant(400)))
+                share = divide(share, add(one, mul(floor, share)))
             store(scores + k * step + r, share)
             total = add(total, share)
         for k in range(n):

@@ -20,7 +20,7 @@ def with_weights(coef, intercept, model=None):
 
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("n", "n_columns"), [(1, 1), (1, 37), (3, 8), (7, 300), (18, 5)])
+@pytest.mark.parametrize(("n", "n_columns"), [(1, 1), (1, 37), (3, 8), (7, 300), (18, 5), (34, 32)])
 def test_scores_equal_numpy_in_any_batch(isa, form, dtype, n, n_columns):
     rng = np.random.default_rng(0)
     shapes = (3000, n_columns), (n, n_columns), n
