@@ -60,9 +60,10 @@ def test_ctrl_c_reaches_nested_tasks_and_waits_for_them():
     def spin(_):
         job = Job(1)
         os.kill(os.getpid(), signal.SIGINT)
-        while not job.stop[0]:
+        deadline = time.monotonic() + 20  # to fail instead of hanging
+        while not job.stop[0] and time.monotonic() < deadline:
             time.sleep(0.001)
-        ended.append(True)
+        ended.append(bool(job.stop[0]))
 
     with pytest.raises(KeyboardInterrupt):
         Job(1).map(spin, range(5), LONG)
