@@ -120,7 +120,6 @@ class Estimator:
         if "_cache" in state or "_schema" in state:
             self._cache = {}
             try:
-                self._check_params()
                 self._check_state()
             except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
                 raise ValueError(f"The stored {type(self).__name__} is damaged: {error}") from None
