@@ -131,6 +131,8 @@ def _instance(kind: Any, state: dict[str, Any]) -> Any:
     made = object.__new__(kind)
     if hasattr(made, "__setstate__"):
         made.__setstate__(state)
+        if "_cache" in state:
+            made._check_params()
     else:
         vars(made).update(state)
     return made
