@@ -87,7 +87,8 @@ class Schema:
                 type(X) is np.ndarray
                 and X.shape[1:] == (self.n_columns,)
                 and (X.dtype is FLOAT64 or X.dtype is FLOAT32)
-                and X.flags.c_contiguous
+                and (flags := X.flags).c_contiguous
+                and flags.aligned
                 and len(X)
             ):
                 return X
