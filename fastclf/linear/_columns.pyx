@@ -51,7 +51,7 @@ def leverages(X, scales, out, int64_t start, int64_t stop):
     cdef Matrix m = view(X)
     cdef const double* factors = <const double*>address(scales)
     cdef double* lengths = <double*>address(out)
-    cdef double[::1] buffer = scales[:0 if m.row_starts else None].copy()
+    cdef double[::1] buffer = scales[:1 if m.row_starts else None].copy()
     cdef int64_t i
     cdef Row row
     with nogil:
