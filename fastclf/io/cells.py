@@ -27,6 +27,7 @@ class Typist:
     readings: dict[str, Reading]
     separator: str = ""
     marks: dict[str, str] = field(default_factory=dict)  # each numeric column's decimal mark
+    _has_fractions: set[str] = field(default_factory=set)
 
     def typed(self, columns: dict[str, Any], infers: bool) -> dict[str, Any]:
         """Without `infers`, text stays text unless the model expects something else."""
@@ -67,6 +68,7 @@ class Typist:
         if any(pc.any(pc.match_substring_regex(part, r"^\W*[\d.]+,\d")).as_py() for part in others):
             return {}
         self.marks |= dict.fromkeys(plain, ".")
+        self._has_fractions |= {k for k, found in plain.items() if found.type == pa.float64()}
         self.readings |= dict.fromkeys(plain, Reading("number"))
         return plain
 
@@ -133,7 +135,8 @@ class Typist:
     def _converted(self, name: str, cells: Any) -> Any:
         reading, mark = self.readings[name], self.marks[name]
         if reading.kind == "number" and self._has_usual_missing():
-            found = numbers.as_plain_numbers(cells, mark)  # most files need no cleaning
+            # Most files need no cleaning.
+            found = numbers.as_plain_numbers(cells, mark, name in self._has_fractions)
             if found is not None:
                 return found
         cells = self.cleaned(cells)

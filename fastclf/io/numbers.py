@@ -48,11 +48,12 @@ def has_marks(cells: Any) -> bool:
     return any(pc.any(pc.match_substring(cells, mark)).as_py() for mark in ".,")
 
 
-def as_plain_numbers(cells: Any, decimal: str) -> Any:
+def as_plain_numbers(cells: Any, decimal: str, has_fractions: bool = False) -> Any:
     """The quick way: int64 or float64, or None unless the cells are as a program writes them."""
-    for kind in (pa.int64(), pa.float64())[: 1 + (decimal == ".")]:
+    for kind in (pa.int64(), pa.float64())[has_fractions : 1 + (decimal == ".")]:
         try:
-            cells[:8].cast(kind)  # a cast that fails is slow, as it goes on to the end
+            if not has_fractions:  # a cast that fails is slow, as it goes on to the end
+                cells[:8].cast(kind)
             return cells.cast(kind)
         except pa.ArrowInvalid:
             continue

@@ -22,7 +22,7 @@ from fastclf.io.options import Options
 from fastclf.io.sources import open_source
 
 _BLOCK_BYTES = 2**20  # pyarrow reads some 32 blocks ahead
-_BATCH_BYTES = 2**23
+_BATCH_BYTES = 2**24
 _MOST_DENSE_CELLS = 2**28
 _MANY_LABELS = 20
 
