@@ -137,9 +137,9 @@ def as_csr(X: Any) -> Csr:
     X = X.tocsr()
     n_stored = _check_indices(X, *X.shape)
     return Csr(
-        np.require(X.data[:n_stored], float_type(X.dtype), "CA"),
-        np.require(X.indices[:n_stored], np.int32, "CA"),
-        np.require(X.indptr, np.int64, "CA"),
+        np.require(X.data[:n_stored], float_type(X.dtype), ["C", "A"]),
+        np.require(X.indices[:n_stored], np.int32, ["C", "A"]),
+        np.require(X.indptr, np.int64, ["C", "A"]),
         X.shape,
     )
 

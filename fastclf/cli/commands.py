@@ -47,15 +47,17 @@ def compare(given: Namespace) -> None:
 
 
 def train(given: Namespace) -> None:
-    def build(X: Any, **more: Any) -> Any:
-        params = more | dict(given.param)
-        return make_model(given.model, X, params, cost=given.cost, random_state=given.seed)
+    def build(X: Any, **wishes: Any) -> Any:
+        params = dict(given.param)
+        return make_model(
+            given.model, X, params, cost=given.cost, random_state=given.seed, **wishes
+        )
 
     if given.stream:
         with _input(given) as (path, options):
             batches = io.iter_batches(path, given.target, **options)
             epochs = 5 if given.epochs is None else given.epochs
-            model = build(next(iter(batches))[0])
+            model = build(next(iter(batches))[0], average=True)  # a few epochs end on noisy weights
             model = io.fit_stream(
                 model, batches, epochs=epochs, random_state=given.seed, verbose=given.progress
             )

@@ -40,11 +40,12 @@ def make_model(
     params: Mapping[str, Any] | None = None,
     *,
     cost: Any = None,
-    random_state: Any = None,
+    **wishes: Any,
 ) -> Any:
     """An unfitted model by its short or class name, behind the encoder that X needs.
 
-    With `cost`, it decides by least expected cost. `verbose` applies where a model has it.
+    With `cost`, it decides by least expected cost. `wishes`, such as `random_state`, are set only
+    if the model has them, and `params` come after.
     """
     known = {_key(k): v for k, v in (MODELS | {kind: kind for kind in MODELS.values()}).items()}
     known |= {_key(long): MODELS[short] for long, short in _LONG_NAMES.items()}
@@ -52,10 +53,9 @@ def make_model(
         raise ValueError(f"There is no model {name!r}. Choose from: {', '.join(MODELS)}.")
     model = getattr(fastclf, known[_key(name)])()
     own = model.get_params()
-    wanted = {"random_state": random_state, "cost": cost} | dict(params or {})
-    optional = {"random_state", "cost", "verbose"} - own.keys()
-    model.set_params(**{key: value for key, value in wanted.items() if key not in optional})
-    if cost is not None and "cost" in optional:
+    wishes = {key: value for key, value in (wishes | {"cost": cost}).items() if key in own}
+    model.set_params(**wishes | dict(params or {}))
+    if cost is not None and "cost" not in own:
         if "probability" in own:
             model.set_params(probability=True)
         model = MinimumCostClassifier(model, cost)
