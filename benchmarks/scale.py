@@ -94,7 +94,7 @@ def stream(n_rows: int = 4_000_000) -> None:
     with TemporaryDirectory() as folder:
         write(mixed := Path(folder, "mixed.csv"), [[0, 1]])
         write(by_label := Path(folder, "sorted.csv"), [0, 1])
-        for epochs in 1, 3:
+        for epochs in 1, 5:
             for name, code in _STREAMERS.items():
                 path = by_label if name == "fastclf" else mixed
                 setting = f"path, epochs, params = {str(path)!r}, {epochs}, {params}"

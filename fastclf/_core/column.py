@@ -4,7 +4,7 @@ import datetime as dt
 import math
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -58,6 +58,18 @@ class Column:
 
     def __len__(self) -> int:
         return len(self.values if self.codes is None else self.codes)
+
+    def take(self, rows: Array) -> "Column":
+        """As if only these rows had been read: a value that none has is gone, unless ordered."""
+        if self.codes is None:
+            return replace(self, values=self.values[rows])
+        codes = self.codes.take(rows)
+        occurs = np.zeros(len(self.values) + 1, bool)
+        occurs[codes] = True
+        if self.is_ordered or occurs[:-1].all():
+            return replace(self, codes=codes)
+        places = np.append(occurs[:-1].cumsum() - 1, -1)
+        return replace(self, values=self.values[occurs[:-1]], codes=places[codes])
 
     def factorized(self) -> tuple[list[Any], Array]:
         """The distinct values, and each row's position among them or -1."""

@@ -1,5 +1,6 @@
 """Reads data frames, dicts, lists of dicts and 2-D arrays column by column."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,12 +23,23 @@ class Table:
     def column(self, position: int) -> Column:
         return self.read(position, column_label(self.names, position))
 
+    def held(self) -> "Table":
+        """With every column read once, for taking rows many times."""
+        columns = [self.column(j) for j in range(self.shape[1])]
+        return Table(self.shape, self.names, lambda j, _: copy.copy(columns[j]))
+
+    def take(self, rows: Array) -> "Table":
+        shape = len(rows), self.shape[1]
+        return Table(shape, self.names, lambda j, label: self.read(j, label).take(rows))
+
 
 def column_label(names: tuple[Any, ...] | None, position: int) -> str:
     return f"column {position if names is None else names[position]!r}"
 
 
 def as_table(X: Any) -> Table:
+    if type(X) is Table:
+        return X
     if is_named(X):
         table = _from_frame(X) if _is_frame(X) else _from_dicts(X)
         check_shape(table.shape)
@@ -42,7 +54,7 @@ def is_named(X: Any) -> bool:
         return bool(X) and isinstance(X[0], Mapping)
     if isinstance(X, np.ndarray) or hasattr(type(X), "tocsr"):  # scipy's DOK format is a dict
         return False
-    return isinstance(X, Mapping) or _is_frame(X)
+    return isinstance(X, (Mapping, Table)) or _is_frame(X)
 
 
 def row_count(X: Any) -> int:

@@ -15,7 +15,8 @@ from fastclf.distributed.residents import Residents
 from fastclf.ensemble.binning import SAMPLE_ROWS, Bins, learn_bins, sample_positions
 from fastclf.ensemble.boosting import MAX_PAGES, baseline
 from fastclf.ensemble.partitions import Coordinator, Partition
-from fastclf.ensemble.rounds import Plan, Rows, round_seeds
+from fastclf.ensemble.rounds import BoostedTree, Plan, Rows, round_seeds
+from fastclf.ensemble.sieve import BoostedPredictor
 from fastclf.ensemble.stopping import has_stalled, held_out
 from fastclf.exceptions import InvalidParameterError
 from fastclf.tree.columns import column_kinds
@@ -47,7 +48,8 @@ def fit(model: Any, data: Partitions) -> Any:
     unit, starts = float(greatest.max()), np.cumsum([0, *sizes])
     model.baseline_ = baseline(totals.sum(axis=0) / unit)
     plan = model._plan(int(starts[-1]), float(least.min()), unit)
-    layout = _Layout(model, _bins(model, data, parts, starts), plan, starts.tolist(), unit)
+    bins, n_classes = _bins(model, data, parts, starts), len(data.classes)
+    layout = _Layout(model.trees_, model.baseline_, n_classes, bins, plan, starts.tolist(), unit)
     weights = np.array([totals.sum(), held.sum()]) / unit
 
     with Job(1, "Rounds" if model.verbose else None, model.max_iter) as job:
@@ -57,17 +59,15 @@ def fit(model: Any, data: Partitions) -> Any:
             n_before = len(model.trees_)
             try:
                 with Residents(data.client, parts, layout.partition) as call:
-                    _grow(model, Coordinator(layout.bins, plan, call), weights, history, job)
+                    _grow(model, Coordinator(bins, plan, call), weights, history, job)
                 break
             except OSError:  # a worker died; the scores are made again from the trees so far
                 n_failures = n_failures + 1 if len(model.trees_) == n_before else 1
                 if n_failures > ATTEMPTS:
                     raise
     scores = np.array(history).reshape(-1, 2).T
-    model.train_score_, model.validation_score_ = (
-        scores[0].copy(),
-        scores[1, : len(history) * bool(share)].copy(),
-    )
+    model.train_score_ = scores[0].copy()
+    model.validation_score_ = scores[1].copy() if share else np.empty(0)
     model._cache = {}
     return model
 
@@ -143,50 +143,31 @@ def _learn_bins(schema: Any, max_bins: int, *drawn: Training) -> Bins:
 class _Layout:
     """What every worker needs to bin its rows and to score them by the trees so far."""
 
-    model: Any
+    trees: list[BoostedTree]  # the model's own list, which grows
+    baseline: Array
+    n_classes: int
     bins: Bins
     plan: Plan
     starts: list[int]
     unit: float  # the greatest weight
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # As plain state, since a model without trees would not pass for a stored one.
-        return _unpickled, (
-            type(self.model),
-            vars(self.model),
-            self.bins,
-            self.plan,
-            self.starts,
-            self.unit,
-        )
-
     def partition(self, part: _Arranged, number: int) -> Partition:
-        model, data, order = self.model, part.data, part.order
-        n_outputs = len(model.baseline_)
-        scores = np.empty((n_outputs, len(order)), np.float32)
-        scores[:] = model.baseline_[:, None]
-        # Round by round in float32, as training added them.
-        for first in range(0, len(model.trees_), n_outputs):
-            steps = model._add_trees(data.X, np.zeros(scores.shape[::-1]), first, first + n_outputs)
-            scores += steps[order].T.astype(np.float32)
+        data, order = part.data, part.order
         weights = None if data.weights is None else data.weights[order] / self.unit
         if weights is None and self.unit != 1:
             weights = np.full(len(order), 1 / self.unit)
-        codes, n_classes = self.bins.codes(data.X, 1, order), len(model.classes_)
-        rows = Rows(
-            codes,
-            data.y[order],
-            weights,
-            scores,
-            n_classes,
-            part.n_training,
-            1,
-            self.starts[number],
-        )
+        given = self.bins.codes(data.X, 1, order), data.y[order], weights, self._scores(part)
+        rows = Rows(*given, self.n_classes, part.n_training, 1, self.starts[number])
         return Partition(rows, self.bins, self.plan)
 
-
-def _unpickled(kind: type, state: dict[str, Any], *rest: Any) -> _Layout:
-    model: Any = object.__new__(kind)
-    model.__dict__ = state | {"_cache": {}, "n_jobs": 1}
-    return _Layout(model, *rest)
+    def _scores(self, part: _Arranged) -> Array:
+        X, n_outputs = part.data.X, len(self.baseline)
+        scores = np.repeat(self.baseline.astype(np.float32)[:, None], X.shape[0], 1)
+        if self.trees:
+            predictor = BoostedPredictor(self.trees, n_outputs, X.shape[1])
+            # Round by round in float32, as training added them.
+            for first in range(0, len(self.trees), n_outputs):
+                steps = np.zeros(scores.shape[::-1])
+                predictor.add(X, steps, 1, first, first + n_outputs)
+                scores += steps[part.order].T.astype(np.float32)
+        return scores

@@ -141,6 +141,10 @@ class Typist:
                 return found
         cells = self.cleaned(cells)
         if reading.kind == "number":
+            # The model may have learned this column from booleans.
+            truths = pc.index_in(pc.utf8_lower(cells), pa.array(["false", "true"]))
+            if truths.null_count == cells.null_count < len(cells):
+                return truths
             if (found := numbers.as_numbers(cells, mark)) is None:
                 raise ValueError(_stray(name, cells, _first_stray(cells, mark)))
             return found

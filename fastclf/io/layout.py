@@ -42,10 +42,8 @@ def find_layout(rows: Rows, options: Options, known: Collection[str]) -> Layout:
         skipped = next(named, skipped)
     else:
         skipped = 0
-    top, rest = (
-        filled[skipped],
-        [row for i in filled[skipped + 1 :] if len(row := rows[i]) == width],
-    )
+    top = filled[skipped]
+    rest = [row for i in filled[skipped + 1 :] if len(row := rows[i]) == width]
     has_header = options.header
     if has_header is None:
         has_header = _is_header(rows[top], rest, known, options)

@@ -10,14 +10,17 @@ from typing import Any
 import numpy as np
 
 from fastclf._core.arrays import Array
+from fastclf._core.classifier import Classifier
 from fastclf._core.estimator import Estimator, clone
 from fastclf._core.meta import Wrapper
 from fastclf._core.rows import indexable, renumbering, take
-from fastclf._core.table import row_count
+from fastclf._core.table import Table, as_table, is_named, number_types, row_count
 from fastclf._folds import Folds, as_groups, make_folds
 from fastclf._labels import as_labels, as_weights, codes_in, encode_labels
 from fastclf._scoring import HeldOut, Outputs, Scorer, outputs_of, score_model
 from fastclf._scoring.outputs import offered_by
+from fastclf.pipeline import Pipeline
+from fastclf.preprocessing import TableEncoder
 
 
 @dataclass
@@ -100,7 +103,7 @@ class Problem:
         }
         self._fit_costs_to(model, rows)
         with renumbering(rows):
-            model.fit(self.part(model, rows, rows), self.labels[rows], **params)
+            model.fit(self._input(model, rows, rows), self.labels[rows], **params)
         return model
 
     def part(self, model: Any, rows: Array, train: Array) -> Any:
@@ -110,6 +113,21 @@ class Problem:
             return np.asarray(self.X)[np.ix_(rows, train)]
         return take(self.X, rows)
 
+    def _input(self, model: Any, rows: Array, train: Array) -> Any:
+        """Like `part`, but without reading a frame's text anew, if no code of the user sees it."""
+        if _keeps_input_private(model) and self._table is not None:
+            return self._table.take(rows)
+        return self.part(model, rows, train)
+
+    @cached_property
+    def _table(self) -> Table | None:
+        if not is_named(self.X) or number_types(self.X):
+            return None
+        return as_table(self.X).held()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_table"}
+
     def run_fold(self, model: Any, fold: int, wanted: Wanted) -> FoldResult:
         """Fit and test one fold. An error is returned, so that other folds are not lost."""
         result, train, test = FoldResult(), self.folds.train(fold), self.folds.test(fold)
@@ -118,7 +136,9 @@ class Problem:
             fitted = self.fit(model, train)
             result.fit_time = time.perf_counter() - start
             with renumbering(test):
-                self._test(fitted, self.part(fitted, test, train), test, wanted, result)
+                is_seen = any(s.needs == "model" for s in (wanted.scorers or {}).values())
+                X = (self.part if is_seen else self._input)(fitted, test, train)
+                self._test(fitted, X, test, wanted, result)
             result.predict_time = time.perf_counter() - start - result.fit_time
             if wanted.train_scores and wanted.scorers:
                 X = self.part(fitted, train, train)
@@ -174,6 +194,17 @@ class Problem:
     def _is_per_row(self, value: Any) -> bool:
         is_sized = isinstance(value, (list, tuple)) or bool(getattr(value, "shape", ()))
         return is_sized and row_count(value) == len(self.labels)
+
+
+def _keeps_input_private(model: Any) -> bool:
+    if type(model) is Pipeline:
+        first = model.steps[0][1]
+        return type(first) is TableEncoder and first._sklearn_output_config is None
+    is_plain = isinstance(model, Classifier) and type(model).__module__.startswith("fastclf.")
+    calls_user = callable(getattr(model, "scoring", None)) or hasattr(
+        getattr(model, "cv", 0), "split"
+    )
+    return is_plain and model._reads_values and not calls_user
 
 
 def _takes_groups(model: Any) -> bool:

@@ -66,6 +66,10 @@ class BaseTree(Classifier):
     if TYPE_CHECKING:
         tree_: Tree = field(init=False)
 
+    @property
+    def _predicts_likeliest(self) -> bool:
+        return self._regret is None
+
     def predict(self, X: Any) -> Array:
         """The heaviest class in each row's leaf or, with `cost`, the cheapest prediction."""
         leaves = self.apply(X)

@@ -164,7 +164,8 @@ def test_sharded_neighbours_are_exact_with_ties(client, weights):
 
 def test_folds_run_on_the_workers_with_one_core_and_one_copy_of_the_data(client, monkeypatch):
     model, sent = DecisionTreeClassifier(max_depth=3, random_state=0), []
-    monkeypatch.setattr(Problem, "__getstate__", lambda self: sent.append(1) or vars(self), False)
+    state = Problem.__getstate__
+    monkeypatch.setattr(Problem, "__getstate__", lambda self: sent.append(1) or state(self))
 
     def where(*_):
         return os.getpid() + Job(8).n_threads / 10

@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastclf import DecisionTreeClassifier, LogisticRegression
+from fastclf import DecisionTreeClassifier, LogisticRegression, make_pipeline
 from fastclf.exceptions import FileWarning
 from fastclf.io import iter_batches, read_table
+from fastclf.text import TextVectorizer
 
 CLEAN = """mass,town,day,zip,sick
 1234.5,Köln,2021-03-14,02134,yes
@@ -197,3 +198,13 @@ def test_batches_add_up_to_the_table(write, tmp_path):
     assert_array_equal(np.vstack([np.column_stack(part) for part in parts]), array)
     with pytest.raises(ValueError, match="'x' in row 3, column 'a'"):
         list(iter_batches(write("a,b\n1,2\n3,4\n5,6\nx,7\n"), batch_size=2))
+
+
+def test_a_model_from_python_reads_its_columns_from_a_file(write):
+    model = DecisionTreeClassifier().fit({"1": [0, 0], "smokes": [False, True]}, ["a", "b"])
+    table = read_table(write("smokes,1\nTRUE,0\nfalse,0\n"), model=model)
+    assert model.predict(table).tolist() == ["b", "a"]
+    with pytest.raises(ValueError, match="no column '1'"):
+        read_table(write("smokes,2\ntrue,0\n"), model=model)
+    texts = make_pipeline(TextVectorizer(), LogisticRegression()).fit(["911", "ok"], ["a", "b"])
+    assert texts.predict(read_table(write("text\n911\n"), model=texts)).tolist() == ["a"]

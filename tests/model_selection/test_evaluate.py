@@ -10,7 +10,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
+import fastclf
 from fastclf import DecisionTreeClassifier, DummyClassifier, MinimumCostClassifier, metrics
+from fastclf.datasets import load_penguins
 from fastclf.exceptions import FitFailedWarning, UndefinedMetricWarning
 from fastclf.model_selection import (
     LeaveOneOut,
@@ -20,6 +22,7 @@ from fastclf.model_selection import (
     cross_val_score,
     evaluate,
 )
+from fastclf.preprocessing import TableEncoder
 
 FOLDS = StratifiedKFold(4, shuffle=True, random_state=1)
 TREE = DecisionTreeClassifier(max_depth=3, random_state=0)
@@ -181,3 +184,26 @@ def test_a_failing_fold_gets_the_error_score():
 def test_errors_name_the_cause(message, call):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fastclf.DecisionTreeClassifierCV(cv=2),
+        fastclf.KNeighborsClassifier(metric="gower"),
+        fastclf.make_pipeline(TableEncoder(), fastclf.LogisticRegression()),
+    ],
+    ids=repr,
+)
+def test_a_frame_that_is_read_once_gives_what_its_folds_give(model):
+    table, species = load_penguins()
+    frame = pd.DataFrame(table).assign(
+        rare=[f"r{k % 200}" for k in range(344)],
+        size=pd.cut(table["body_mass_g"], [0, 10, 3500, 5000, 9000], labels=list("abcd")),
+        declared=pd.Categorical(table["sex"], ["female", "male", "unused"]),
+    )
+    folds = list(StratifiedKFold(3).split(frame, species))
+    result = evaluate(model, frame, species, cv=folds)
+    for train, test in folds:
+        expected = model.fit(frame.iloc[train], species[train]).predict_proba(frame.iloc[test])
+        np.testing.assert_array_equal(result.probabilities[test], expected)
