@@ -26,13 +26,24 @@ cdef inline bint add_intercept(
     return n_finite == count
 
 
+cdef inline void _write_signs(const double* scores, int64_t count, int64_t* out) noexcept nogil:
+    """A positive finite double is also positive as an integer, which compares without a branch."""
+    cdef const int64_t* bits = <const int64_t*>scores
+    cdef int64_t r
+    for r in range(count):
+        out[r] = bits[r] > 0
+
+
 cdef inline void write_codes(
     double* scores, int64_t n, int64_t step, int64_t count, int64_t* out
 ) noexcept nogil:
     """The first largest of n scores, or the sign of one."""
     cdef int64_t k, r = 0
     cdef vd best, top, score
-    while n > 1 and r < count:
+    if n == 1:
+        _write_signs(scores, count, out)
+        return
+    while r < count:
         best, top = constant(0), load(scores + r)
         for k in range(1, n):
             score = load(scores + k * step + r)
@@ -40,7 +51,7 @@ cdef inline void write_codes(
         store(scores + r, best)
         r += WIDE_LANES
     for r in range(count):
-        out[r] = scores[r] > 0 if n == 1 else <int>scores[r]
+        out[r] = <int>scores[r]
 
 
 cdef inline vd _power(vd x) noexcept nogil:
