@@ -9,7 +9,7 @@ from fastclf._core.matrix import stacked
 from fastclf.io import libsvm
 from fastclf.io.arrow import pa
 
-_BATCH_BYTES = 2**23
+_BATCH_BYTES = 2**24
 
 
 def length(part: Any) -> int:

@@ -55,7 +55,12 @@ class LinearClassifier(Classifier):
     def predict(self, X: Any) -> Array:
         """The class with the highest score, and the first of them in a tie."""
         codes = self._compute(X, CODES)
-        return self.classes_.take(codes)
+        classes = self.classes_
+        # On narrow rows, a second array of labels would cost as much as the scores.
+        is_large = len(codes) > 10_000 and classes.dtype == codes.dtype
+        if is_large and np.array_equal(classes, np.arange(len(classes))):
+            return codes
+        return classes.take(codes)
 
     def margin(self, X: Any, y: Any) -> Array:
         """Each row's distance to the nearest boundary of its class, negative on the wrong side.
