@@ -164,6 +164,11 @@ def _check_indices(X: Any, n_lines: int, line_length: int) -> int:
     raise ValueError(f"X is a malformed {X.format.upper()} matrix: {problem}.")
 
 
+def as_input(X: Matrix) -> Any:
+    """X as callers pass it: an array or a scipy matrix."""
+    return X.to_scipy() if isinstance(X, Csr) else X
+
+
 def take_rows(X: Matrix, rows: Array) -> Matrix:
     if isinstance(X, Csr):
         return as_csr(X.to_scipy()[rows])

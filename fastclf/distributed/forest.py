@@ -10,17 +10,15 @@ from fastclf._core.estimator import clone
 from fastclf._core.params import seed_from
 from fastclf._core.schema import Encoded, Schema
 from fastclf.distributed.clusters import submit
-from fastclf.distributed.partitions import Partitions
+from fastclf.distributed.partitions import MOST_PARTS, Partitions
 from fastclf.exceptions import InvalidParameterError
-
-_MOST_PARTS = 256  # dealing takes a task for each pair of partitions
 
 
 def fit(model: Any, data: Partitions) -> Any:
     if model.oob_score:
         raise InvalidParameterError("oob_score is not supported on a cluster.")
     params, seed = model.get_params(), seed_from(model.random_state)
-    n_parts = min(len(data.parts), model.n_estimators, _MOST_PARTS)
+    n_parts = min(len(data.parts), model.n_estimators, MOST_PARTS)
     model.set_params(class_weight=data.class_weight(model.class_weight, True), verbose=0)
     seeds = np.random.default_rng(seed).integers(2**63, size=n_parts).tolist()
     forests = []

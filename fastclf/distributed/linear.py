@@ -8,15 +8,15 @@ import numpy as np
 from fastclf._core.arrays import Array
 from fastclf._core.classifier import Training
 from fastclf._core.estimator import clone
+from fastclf._core.matrix import as_input
 from fastclf._core.params import seed_from
 from fastclf._core.threads import Job
 from fastclf.distributed.clusters import submit
-from fastclf.distributed.partitions import Partitions, as_input
+from fastclf.distributed.partitions import MOST_PARTS, Partitions
 from fastclf.exceptions import ConvergenceWarning, InvalidParameterError, warn
 from fastclf.linear.descent import Weights
 from fastclf.linear.online import Averaging
 
-_MOST_PARTS = 256  # dealing takes a task for each pair of partitions
 _ROWS_PER_COLUMN = 200  # a partition with fewer would overfit, and the mean keeps that bias
 
 
@@ -64,7 +64,7 @@ def at_once(model: Any, data: Partitions) -> Any:
 
 
 def _dealt(data: Partitions, seed: int, shares_rare: bool) -> Partitions:
-    n_parts = min(len(data.parts), _MOST_PARTS)
+    n_parts = min(len(data.parts), MOST_PARTS)
     if shares_rare:  # solved to the end, so a partition must be large enough to stand alone
         n_parts = max(
             min(n_parts, sum(data.sizes) // (_ROWS_PER_COLUMN * min(data.schema.n_columns, 1000))),

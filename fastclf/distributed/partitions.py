@@ -16,12 +16,14 @@ from fastclf._core.classifier import Training
 from fastclf._core.column import Column, objects
 from fastclf._core.extras import require
 from fastclf._core.levels import Levels
-from fastclf._core.matrix import Csr, Matrix, as_csr, stacked
+from fastclf._core.matrix import as_csr, as_input, stacked
 from fastclf._core.rows import renumbering, take
 from fastclf._core.schema import Schema
 from fastclf._core.table import row_count
 from fastclf._labels import as_labels, as_weights, codes_in, encode_labels
 from fastclf.distributed.clusters import submit
+
+MOST_PARTS = 256  # dealing takes a task for each pair of partitions
 
 
 class Raw(NamedTuple):
@@ -137,10 +139,6 @@ class Partitions:
             return class_weight
         totals = self.class_totals if by_weight else self.class_rows
         return dict(zip(self.classes.tolist(), (totals.mean() / totals).tolist(), strict=True))
-
-
-def as_input(X: Matrix) -> Any:
-    return X.to_scipy() if isinstance(X, Csr) else X
 
 
 def joined(*parts: Training | None) -> Training:

@@ -106,5 +106,5 @@ class Monitor:
         output = model._probabilities(scores.astype(np.float64))
         if self._scorer.needs == "labels":
             output = output.argmax(axis=1).astype(np.int32)
-        whole = Folds(np.arange(len(y)), np.array([0, len(y)]), [y[:0]])
+        whole = Folds.whole(len(y))
         return self._scorer.overall(HeldOut(model.classes_, whole, y, weights), output)

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 
 from fastclf._core.extras import require
 from fastclf.io.arrow import pa, pa_csv
-from fastclf.io.layout import Layout, find_layout, usual_width
+from fastclf.io.layout import SAMPLE_ROWS, Layout, find_layout, usual_width
 from fastclf.io.options import Options
 
 _HEAD_BYTES = 2**20
 # A row must fit in a block, so files of long texts get long ones.
 _WHOLE_BLOCK, _LONG_BLOCK = 2**22, 2**26
-_SAMPLE_ROWS = 2000
 _SAMPLE_CELLS = 100_000
 # In a tie the earlier wins: a comma is the likeliest to stand inside a value.
 _SEPARATORS = "\t;|,"
@@ -149,7 +148,7 @@ def _has_line_break(cells: Any) -> bool:
 
 def _sample(reader: Any) -> Iterator[list[str]]:
     n_cells = 0
-    for row in islice(reader, _SAMPLE_ROWS):
+    for row in islice(reader, SAMPLE_ROWS):
         yield row
         n_cells += len(row)
         if n_cells > _SAMPLE_CELLS and reader.line_num > 100:

@@ -14,6 +14,7 @@ Rows = Sequence[Sequence[str]]
 # Numbers, dates and times in any spelling: digits, and no word that would make a name of them.
 _FIGURE = re.compile(r"[^\w]*\d[\d\W]*(?:[eET][-+]?\d[\d\W]*)?Z?")
 _MOST_TITLE_ROWS = 50
+SAMPLE_ROWS = 2000  # from which to find a layout
 
 
 @dataclass

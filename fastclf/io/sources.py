@@ -15,12 +15,11 @@ from fastclf.exceptions import FileWarning, warn
 from fastclf.io import libsvm
 from fastclf.io.arrow import pa, pc
 from fastclf.io.delimited import Delimited, TextFile
-from fastclf.io.layout import find_layout
+from fastclf.io.layout import SAMPLE_ROWS, find_layout
 from fastclf.io.options import Options
 
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\x93NUMPY": "npy"}
 _TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|sum):?\s*")
-_SAMPLE_ROWS = 2000
 _MOST_SHEET_CELLS = 10**8
 
 
@@ -121,7 +120,7 @@ def _xlsx(path: str, options: Options, known: Collection[str], block: int) -> So
     if len(used) * len(rows) > _MOST_SHEET_CELLS:
         raise ValueError(f"the sheet spans over {_MOST_SHEET_CELLS:,} cells. Save it as CSV.")
     rows = [[row[j] if j < len(row) else "" for j in used] for row in rows]
-    layout = find_layout(rows[:_SAMPLE_ROWS], options, known)
+    layout = find_layout(rows[:SAMPLE_ROWS], options, known)
     body = [row for row in rows[layout.first_row :] if any(row)]
     columns = [pa.array([cell or None for cell in cells], pa.string()) for cells in zip(*body)]  # noqa: B905
     batches = [pa.record_batch(columns, layout.names)] if body else []

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastclf._core.arrays import Array
 from fastclf._core.estimator import Estimator, clone
-from fastclf._core.matrix import Csr, stacked
+from fastclf._core.matrix import as_input, stacked
 from fastclf._core.params import RANDOM_STATE, integer, real, seed_from
 from fastclf._core.rows import renumbering
 from fastclf._core.schema import Schema
@@ -106,7 +106,7 @@ class _Columns:
             self.schema: Schema
             self.schema, matrix = Schema.learn(X, self.model)
         self.schema.require_finite(matrix, self.model)
-        return matrix.to_scipy() if isinstance(matrix, Csr) else matrix
+        return as_input(matrix)
 
 
 class _Spill:

@@ -52,8 +52,10 @@ def compare(
         raise ValueError(f"y has only the class {problem.classes.item(0)!r}: nothing to compare.")
     ranking = Comparison.by(scoring, pos_label, problem)
     profile = lineup.Profile.of(problem.X)
-    defaults = lineup.default_models(profile, len(problem.labels), random_state)
-    named = defaults if models is None else _named(models)
+    if models is None:
+        named = lineup.default_models(profile, len(problem.labels), random_state)
+    else:
+        named = _named(models)
     entries = {name: lineup.prepared(model, profile) for name, model in named.items()}
     entries = {BASELINE: DummyClassifier()} | entries
     for name, model in list(entries.items()):

@@ -10,7 +10,7 @@ from fastclf._core.classifier import Supervised, Training
 from fastclf._core.column import objects
 from fastclf._core.estimator import fitting
 from fastclf._core.extras import require
-from fastclf._core.matrix import Csr
+from fastclf._core.matrix import Csr, as_input
 from fastclf._core.params import Rule, integer, one_of, param
 from fastclf._core.rows import take_columns
 from fastclf._core.table import as_table, column_label
@@ -126,7 +126,7 @@ class SelectKBest(Transformer, Supervised):
     def _call(self, data: Training) -> Array:
         if data.weights is not None and (data.weights != 1).any():
             raise TypeError("sample_weight needs a score_func of fastclf.")
-        X = data.X.to_scipy() if isinstance(data.X, Csr) else data.X
+        X = as_input(data.X)
         scores = self.score_func(X, self.classes_[data.y])
         if isinstance(scores, tuple):
             scores, self._pvalues = scores[0], np.asarray(scores[1])

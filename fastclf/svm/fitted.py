@@ -7,7 +7,7 @@ import numpy as np
 
 from fastclf._core.arrays import Array
 from fastclf._core.classifier import Classifier
-from fastclf._core.matrix import FLOAT32, FLOAT64, Csr, Matrix, as_csr, as_dense
+from fastclf._core.matrix import FLOAT32, FLOAT64, Csr, Matrix, as_csr, as_dense, as_input
 from fastclf._core.state import expect, expect_array, expect_indices
 from fastclf._core.threads import Job
 from fastclf.svm.calibration import couple
@@ -47,7 +47,7 @@ class FittedMachine(Classifier):
     def support_vectors_(self) -> Any:
         """The rows that `support_` lists; empty for a precomputed kernel."""
         self._require_fitted()
-        return np.empty((0, 0)) if self._vectors is None else public(self._vectors)
+        return np.empty((0, 0)) if self._vectors is None else as_input(self._vectors)
 
     @property
     def dual_coef_(self) -> Any:
@@ -146,7 +146,7 @@ class FittedMachine(Classifier):
             if isinstance(X, Csr):
                 raise TypeError("A precomputed kernel must be dense, but X is sparse.")
             return X
-        values = self.kernel(public(X), public(vectors))
+        values = self.kernel(as_input(X), as_input(vectors))
         values = values.toarray() if hasattr(values, "toarray") else np.asarray(values)
         if values.shape != (shape := (X.shape[0], vectors.shape[0])):
             raise ValueError(f"The kernel function returned the shape {values.shape}, not {shape}.")
@@ -211,7 +211,3 @@ class FittedMachine(Classifier):
             expect(vectors.shape[0] == n, "support_vectors_")
         elif vectors is not None or self._kind != "precomputed":
             expect_array(vectors, "support_vectors_", (FLOAT32, FLOAT64), (n, n_columns))
-
-
-def public(X: Matrix) -> Any:
-    return X.to_scipy() if isinstance(X, Csr) else X
