@@ -4,20 +4,17 @@ Callers state `work`, the job's rough cost in nanoseconds on one core. It decide
 tasks run, so a poor estimate costs time and never changes a result.
 """
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from functools import cached_property
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from fastclf._core.arrays import Array
 from fastclf._core.cores import thread_count
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
+from fastclf._core.pool import Offer
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -39,18 +36,6 @@ class _Enclosing(threading.local):
 
 
 _enclosing = _Enclosing()
-
-
-@cache
-def _pool() -> "ThreadPoolExecutor":
-    from concurrent.futures import ThreadPoolExecutor
-
-    # Threads start only when none is idle, so the limit is no cost.
-    return ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="fastclf")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 class Job:
@@ -145,28 +130,32 @@ class Job:
                 _enclosing.job, _enclosing.share = before
 
         caller_helps = self._is_nested or work < _LONG_TASK * len(items)
-        helpers: list[Future[None]] = []
+        helpers = [Offer(drain) for _ in range(n_threads - caller_helps)]
         try:
-            helpers.extend(_pool().submit(drain) for _ in range(n_threads - caller_helps))
-            if caller_helps:
+            # A cap on memory or on processes can refuse a thread. Fewer give the same result.
+            n_posted = sum(helper.post() for helper in helpers)
+            if caller_helps or n_posted < len(helpers):
                 drain(is_caller=True)
-                helpers = [helper for helper in helpers if not helper.cancel()]
+                for helper in helpers:
+                    helper.withdraw()
             self._wait(helpers)
         except BaseException:
             self.stop[0] = 1
+            for helper in helpers:
+                helper.withdraw()
             self._wait(helpers)
             raise
         for helper in helpers:
-            helper.result()
+            if helper.error is not None:
+                raise helper.error
         if errors:
             raise errors[min(errors)]  # the one that a single thread would meet
         return results
 
-    def _wait(self, helpers: "list[Future[None]]") -> None:
-        from concurrent.futures import wait
-
-        while wait(helpers, _POLL_SECONDS).not_done:
-            self._show_progress()
+    def _wait(self, helpers: list[Offer]) -> None:
+        for helper in helpers:
+            while not helper.wait(_POLL_SECONDS):
+                self._show_progress()
 
     def _show_progress(self) -> None:
         if self._bar is not None:

@@ -1,11 +1,13 @@
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 
 import pytest
 
-from fastclf._core import cores
+from fastclf._core import cores, pool
 from fastclf._core.threads import Job, for_rows
 
 LONG = 1e12
@@ -20,6 +22,41 @@ def test_results_come_in_the_order_of_the_items(work):
 def test_tasks_run_at_the_same_time(work):
     meeting = threading.Barrier(3, timeout=30)
     assert sorted(Job(3).map(lambda _: meeting.wait(), range(3), work)) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("work", [1e6, LONG])
+def test_the_caller_finishes_a_job_whose_threads_are_refused(work, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(pool, "_idle", [])
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert Job(3).map(lambda i: i * i, range(50), work) == [i * i for i in range(50)]
+    assert pool._idle == []
+
+
+@pytest.mark.parametrize("work", [1e6, LONG])
+def test_jobs_in_a_row_reuse_the_same_threads(work):
+    Job(3).map(abs, range(4), work)
+    before = threading.active_count()
+    for _ in range(500):
+        Job(3).map(abs, range(4), work)
+    assert threading.active_count() <= before + 2
+
+
+def test_jobs_run_after_the_main_thread_has_ended():
+    script = """
+import threading
+from fastclf._core.threads import Job
+
+def late():
+    threading.main_thread().join()
+    print(Job(2).map(abs, [-1, -2], 1e12))
+
+threading.Thread(target=late).start()
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert run.stdout.strip() == "[1, 2]", run.stderr
 
 
 def test_small_jobs_stay_on_the_calling_thread():
