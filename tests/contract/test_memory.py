@@ -8,9 +8,18 @@ from pathlib import Path
 import pytest
 
 SCRIPT = """
-import resource, warnings
+import resource, threading, warnings
+import numpy as np
 from models import CLASSIFIERS, blobs
 from fastclf._core.estimator import clone
+from fastclf._core.threads import Job
+
+# numpy 2.4 crashes by itself if a ufunc's buffer is refused (npyiter_allocate_buffers raises
+# without the GIL). So every thread gets buffers of 2 kB, and the heap gets holes of 4 kB for them.
+meeting = threading.Barrier(2)
+Job(2).map(lambda _: (meeting.wait(), np.setbufsize(256)), range(2), 1e12)
+np.setbufsize(256)
+walls = [bytearray(4096) for _ in range(8000)][::2]
 
 warnings.simplefilter("ignore")
 X, y = blobs(3000, 200)
@@ -19,7 +28,7 @@ for model in CLASSIFIERS:
     short = {"max_iter": 2} if hasattr(model, "max_iter") else {}
     model = clone(model).set_params(n_jobs=2, **short)
     model.fit(X[:1000], y[:1000]).predict(X)  # loads the kernels and starts the threads
-    for spare in 0, 2**18, 2**20, 2**22:
+    for spare in 0, 2**16, 2**18, 2**20, 2**21, 2**22:
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + spare, resource.RLIM_INFINITY))
         try:
