@@ -330,6 +330,21 @@ OP vl vl_compress(vl a, uint32_t m) { COMPRESS(vl); }
 OP vi vi_running_sum(vi a) { EACH(a) if (i) AT(a, i) += AT(a, i - 1); return a; }
 #endif
 
+/* Plain loads beat the gather instruction on AMD, and on Intel since the Downfall microcode. */
+#if defined(SIMD_AVX512) || defined(SIMD_AVX2)
+#define EIGHT(at) _mm256_setr_epi32(p[(at)[0]], p[(at)[1]], p[(at)[2]], p[(at)[3]], \
+                                    p[(at)[4]], p[(at)[5]], p[(at)[6]], p[(at)[7]])
+#endif
+OP vi vi_look_up(const int32_t *p, const int32_t *at) {
+#if defined(SIMD_AVX512)
+    return (vi)_mm512_inserti64x4(_mm512_castsi256_si512(EIGHT(at)), EIGHT(at + 8), 1);
+#elif defined(SIMD_AVX2)
+    return (vi)EIGHT(at);
+#else
+    LOOP(vi, p[at[i]]);
+#endif
+}
+
 /* The lanes of a and b in turn: those of their first halves, or with `high` their second. */
 #if defined(SIMD_AVX512)
 #define ZIP(V, I, s) I at; EACH(at) AT(at, i) = i / 2 + (high + i % 2 * 2) * sizeof a / sizeof a[0] / 2; \

@@ -164,6 +164,7 @@ cdef extern from "simd.h" nogil:
     vl unzip "vl_unzip"(vl a, vl b, bint odd)  # the even or the odd lanes of a, then those of b
 
     vi gather "vi_gather"(const int32_t* p, vi at)
+    vi look_up "vi_look_up"(const int32_t* p, const int32_t* at)  # gather(p, load(at))
     vi permute "vi_permute"(vi a, vi at)  # at is taken modulo LANES
     # The lanes of a and b in turn, from their first halves, or where `high` is 1 their second.
     vf interleave "vf_interleave"(vf a, vf b, int high)

@@ -5,8 +5,8 @@ from libc.string cimport memcpy
 
 from fastclf._core.random cimport draw
 from fastclf._core.simd cimport (
-    LANES, atomic_add, compress, count_bits, gather, less, load, load_first, prefetch, splat, store,
-    store_first, sub, vi,
+    LANES, atomic_add, compress, count_bits, gather, less, load, load_first, look_up, prefetch,
+    splat, store, store_first, sub, vi,
 )
 from fastclf._core.watch cimport stopped
 from fastclf.tree.buds cimport Bud, Growth, Node, Scratch, free_bud, new_bud, open_bud, varying
@@ -159,7 +159,7 @@ cdef inline int64_t _partition(
     cdef vi new, key, minus_one = splat(<int32_t>-1)
     cdef uint32_t goes_left, every_lane = (1u << LANES) - 1
     while i + LANES < n:
-        new, key = gather(new_ids, load(ids + i)), load(keys + i)
+        new, key = look_up(new_ids, ids + i), load(keys + i)
         goes_left = less(minus_one, new)
         store(ids + n_left, compress(new, goes_left))
         store(keys + n_left, compress(key, goes_left))

@@ -79,7 +79,7 @@ cdef inline void count(const Scan* s, int64_t start, int64_t stop) noexcept nogi
     cdef int64_t i, k, below, before = 0, n = stop - start, last = s.bud.n_classes - 1
     if last < n and last < LANES and s.bud.is_even:
         for k in range(last):
-            below = _count_below(s.ids + start, n, s.bud.classes[k].end)
+            below = count_below(s.ids + start, n, s.bud.classes[k].end)
             s.running[k] += (below - before) * s.bud.classes[k].unit
             before = below
         s.running[last] += (n - before) * s.bud.classes[last].unit
@@ -91,7 +91,7 @@ cdef inline void count(const Scan* s, int64_t start, int64_t stop) noexcept nogi
             s.running[s.slots[s.ids[i]]] += 1
 
 
-cdef inline int64_t _count_below(const int32_t* ids, int64_t n, int32_t end) noexcept nogil:
+cdef inline int64_t count_below(const int32_t* ids, int64_t n, int32_t end) noexcept nogil:
     cdef vi ends = splat(end), signs = splat(<int32_t>0)
     cdef int64_t i = 0, below = 0
     if n > LANES:

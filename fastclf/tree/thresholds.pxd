@@ -13,6 +13,7 @@ from fastclf.tree.scan cimport (
     Scan, count, count_present, end_of_run, fills_a_leaf, first_lanes, new_scan, offer, reach,
     restart,
 )
+from fastclf.tree.screen cimport screen_range, screens
 from fastclf.tree.values cimport lower_bound
 
 cdef enum:
@@ -46,6 +47,9 @@ cdef inline void _search_range(
     cdef int32_t[TABLE_WIDTH] cuts
     cdef double* table = scratch.tables
     cdef double below
+    if screens(s):
+        screen_range(s, scratch, start, stop, n_zeros, n_missing)
+        return
     if _sweeps(s, stop - start):
         _sweep_range(s, scratch.missing, start, stop, n_zeros, 0)
         if n_missing:

@@ -33,6 +33,35 @@ def test_no_skipped_block_hides_a_better_split(seed, limits):
     assert_exact(Tree(max_depth=3, **limits).fit(X, y), X, y)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("limits", "ratio"),
+    [({}, 1), ({}, 7.3), ({"min_samples_leaf": 170}, 1), ({"min_weight_fraction_leaf": 0.21}, 0.2)],
+)
+def test_two_classes_are_screened_without_losing_a_split(isa, seed, limits, ratio):
+    X, y = awkward_data(seed, 768 + seed % 2, n_classes=[2, 30][seed // 2], missing=seed % 2 / 10)
+    y = y == 0
+    weights = np.where(y, ratio, 1.0)
+    assert_exact(Tree(max_depth=4, **limits).fit(X, y, weights), X, y, weights)
+
+
+@pytest.mark.parametrize(("share", "ratio"), [(0.5, 1), (1e-4, 1), (1e-3, 1e9), (0.3, 1e-9)])
+def test_screening_in_float32_keeps_the_best_of_many_near_equal_cuts(share, ratio):
+    rng = np.random.default_rng(0)
+    x = rng.permutation(300_000)
+    y = rng.random(len(x)) < share * (0.5 + x / len(x))
+    weights = np.where(y, ratio, 1.0)
+    tree = Tree(max_depth=1).fit(x[:, None], y, weights).tree_
+    ones = y[x.argsort()].cumsum()
+    zeros = np.arange(1, len(x) + 1) - ones
+    sides = (
+        (zeros[:-1], ones[:-1] * ratio),
+        (zeros[-1] - zeros[:-1], (ones[-1] - ones[:-1]) * ratio),
+    )
+    losses = sum(a * b / (a + b) for a, b in sides)
+    assert losses[int(tree.threshold[0])] <= losses.min() * (1 + 1e-11)
+
+
 @pytest.mark.parametrize(
     "params",
     [
