@@ -82,6 +82,19 @@ cdef class Walker:
             self.sparse_memory, self.slots, self.n_slots = steps, slots, len(used) + IDLE_SLOTS
             self.sparse_steps = <const Step*>address(steps)
 
+    def leaf(self, X):
+        """The leaf of a single dense row. -1 for any other X, and if the row holds an infinity."""
+        cdef Matrix m = view(X)
+        cdef Py_ssize_t found = -1
+        cdef bint is_finite
+        if m.n_rows != 1 or m.row_starts:
+            return found
+        if m.is_float32:
+            is_finite = _walk(self, &m, <const float*>m.values, <float*>NULL, &found, 0, 1)
+        else:
+            is_finite = _walk(self, &m, <const double*>m.values, <double*>NULL, &found, 0, 1)
+        return found if is_finite else -1
+
     def walk(self, X, leaves, int64_t start, int64_t stop):
         """Fill leaves[start:stop]. False if those rows hold an infinity."""
         cdef Matrix m = view(X)

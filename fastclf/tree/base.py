@@ -72,15 +72,15 @@ class BaseTree(Classifier):
 
     def predict(self, X: Any) -> Array:
         """The heaviest class in each row's leaf or, with `cost`, the cheapest prediction."""
-        leaves = self.apply(X)
-        return self._predictor().labels.take(leaves)
+        matrix = self._encode(X)
+        return self._look_up(matrix, self._predictor().labels)
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's share of the training weight in each row's leaf."""
-        leaves = self.apply(X)
+        matrix = self._encode(X)
         if "shares" not in self._cache:
             self._cache["shares"] = self.tree_.shares()
-        return self._cache["shares"].take(leaves, axis=0)
+        return self._look_up(matrix, self._cache["shares"])
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`: minus infinity for a class that the leaf lacks."""
@@ -199,6 +199,12 @@ class BaseTree(Classifier):
         if self._regret is None:
             return weights.argmax(axis=1)
         return np.einsum("nt,tp->np", weights, self._regret).argmin(axis=1)
+
+    def _look_up(self, matrix: Matrix, by_node: Array) -> Array:
+        leaf = self._predictor().walker.leaf(matrix)
+        if leaf >= 0:
+            return by_node[leaf : leaf + 1].copy()
+        return by_node.take(self._leaves(matrix), axis=0)
 
     def _leaves(self, matrix: Matrix) -> Array:
         walker, _, steps = self._predictor()
