@@ -285,6 +285,61 @@ __declspec(dllimport) int __stdcall SwitchToThread(void);
 #define yield_core() sched_yield()
 #endif
 
+/* Leaves the core's units to its other thread for a moment. */
+#ifdef X86
+#define relax() _mm_pause()
+#else
+#define relax() ((void)0)
+#endif
+
+/* ---- 64 bytes at a time, with a bit for each ---- */
+
+#if defined(SIMD_AVX512) || defined(SIMD_AVX2)
+#ifdef SIMD_AVX512
+#define EVERY_16(a) _mm512_broadcast_i32x4(a)
+#define EQUAL_BYTES(a, b) _mm512_cmpeq_epi8_mask((x86_int)(a), (x86_int)(b))
+#else
+#define EVERY_16(a) _mm256_broadcastsi128_si256(a)
+#define EQUAL_BYTES(a, b) (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8((x86_int)(a), (x86_int)(b)))
+#endif
+#define LOOK_UP(table, at) (vi)X86(shuffle_epi8)(EVERY_16(table), (x86_int)(at))
+OP uint64_t bytes_in_set(const uint8_t *p, const uint8_t *set, uint64_t among) {
+    uint64_t found = 0;
+    for (int i = 0; i < 64; i += VECTOR_BYTES) {
+        vi a = vi_load((const int32_t *)(p + i));
+        vi bit = LOOK_UP(_mm_set1_epi64x(0x8040201008040201), a >> 4 & 0x07070707);
+        vi row = LOOK_UP(_mm_loadu_si128((const __m128i *)set), a) |
+                 LOOK_UP(_mm_loadu_si128((const __m128i *)set + 1), a ^ (int32_t)0x80808080);
+        found |= (uint64_t)EQUAL_BYTES(row & bit, bit) << i;
+    }
+    return found & among;
+}
+#else
+OP uint64_t bytes_in_set(const uint8_t *p, const uint8_t *set, uint64_t among) {
+    uint64_t found = 0;
+    for (; among; among &= among - 1) {
+        int i = lowest_bit(among);
+        found |= (uint64_t)(set[p[i] >> 7 << 4 | (p[i] & 15)] >> (p[i] >> 4 & 7) & 1) << i;
+    }
+    return found;
+}
+#endif
+
+OP void fill_bytes(uint8_t *p, uint8_t value, uint64_t among) {
+#if defined(SIMD_AVX512)
+    _mm512_mask_storeu_epi8(p, among, _mm512_set1_epi8(value));
+#elif defined(SIMD_AVX2)
+    x86_int bit = _mm256_set1_epi64x(0x8040201008040201), *to = (x86_int *)p;
+    for (int i = 0; i < 2; i++) {
+        x86_int m = _mm256_shuffle_epi8(_mm256_set1_epi32(among >> 32 * i), (x86_int)((vl){0, 1, 2, 3} * 0x0101010101010101));
+        m = _mm256_cmpeq_epi8(m & bit, bit);
+        _mm256_storeu_si256(to + i, _mm256_blendv_epi8(_mm256_loadu_si256(to + i), _mm256_set1_epi8(value), m));
+    }
+#else
+    for (; among; among &= among - 1) p[lowest_bit(among)] = value;
+#endif
+}
+
 /* ---- Across lanes ---- */
 
 #if defined(SIMD_AVX512)

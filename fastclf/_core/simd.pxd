@@ -33,6 +33,12 @@ cdef extern from "simd.h" nogil:
     int64_t atomic_read(const int64_t* address)
     bint atomic_replace(int64_t* address, int64_t old, int64_t new)  # only if it holds `old`
     void yield_core()
+    void relax()
+
+    # Of the 64 bytes at p, those whose bit is set in `among`. The others must be accessible too.
+    # A set has 32 bytes, and holds b if byte 16 * (b // 128) + b % 16 has bit b // 16 % 8 set.
+    uint64_t bytes_in_set(const uint8_t* p, const uint8_t* set, uint64_t among)
+    void fill_bytes(uint8_t* p, uint8_t value, uint64_t among)
 
     # Memory need not be aligned.
     vf load "vf_load"(const float* p)

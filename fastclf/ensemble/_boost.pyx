@@ -8,13 +8,14 @@ from libc.string cimport memset
 
 from fastclf._core.matrix cimport address
 from fastclf._core.simd cimport atomic_add
-from fastclf.ensemble.crew cimport assist
-from fastclf.ensemble.gains cimport Split, list_branches
-from fastclf.ensemble.histograms cimport GROUP, GROUP_SIZE, Layout, count_of
+from fastclf.ensemble.counting cimport Chunk
+from fastclf.ensemble.crew cimport Seat, assist
+from fastclf.ensemble.gains cimport Split
+from fastclf.ensemble.histograms cimport GROUP, GROUP_SIZE, MISSING_BIN, Layout, count_of, has_bin
 from fastclf.ensemble.leaves cimport Leaves, Node, leaf_value, plant, split_next
 from fastclf.ensemble.memory cimport zeros
-from fastclf.ensemble.parts cimport Parts
-from fastclf.ensemble.steps cimport SPAN, Growth, grow_tree, search
+from fastclf.ensemble.parts cimport Fork, Parts
+from fastclf.ensemble.steps cimport SPAN, Found, Growth, begin_round, grow_tree, search
 
 
 cdef class Grower:
@@ -26,7 +27,7 @@ cdef class Grower:
     cdef const double[::1] thresholds
     cdef const uint8_t[::1] level_bins
 
-    def __init__(self, bins, plan, shard, int64_t n_workers, int64_t pool_bytes):
+    def __init__(self, bins, plan, shard, int64_t n_workers, int64_t many_rows, int64_t pool_bytes):
         cdef Leaves* t = &self.g.leaves
         cdef int64_t at, side
         n_bins, group_bins = bins.n_bins, bins.group_bins
@@ -52,32 +53,39 @@ cdef class Grower:
         for at in range(t.n_free):
             t.pool[at] = <int64_t*>zeros(owners, size)
 
-        self.g.crew.context = &self.g
+        self.g.crew.context, self.g.crew.n_workers, self.g.many_rows = &self.g, n_workers, many_rows
+        self.g.crew.seats = <Seat*>zeros(owners, n_workers * sizeof(Seat))
+        self.g.chunks = <Chunk*>zeros(owners, 2 * n_workers * sizeof(Chunk))
+        self.g.values = <double*>zeros(owners, 16 * t.plan.max_leaves)
         if shard is not None:
             self.g.parts = <const Parts*><size_t>shard.pointer
         n_parts = self.g.parts.n if self.g.parts else 1
         self.g.partials = <int64_t**>zeros(owners, 16 * n_parts)
-        for at in range(2 * n_parts if n_parts > 1 else 0):
+        for at in range(2 * n_parts if many_rows else 0):
             self.g.partials[at] = <int64_t*>zeros(owners, size)
         self.g.span = min((t.layout.n_groups + n_workers - 1) // n_workers, SPAN)
         self.g.n_tasks = (t.layout.n_groups + self.g.span - 1) // self.g.span
-        self.g.found = <Split*>zeros(owners, 2 * self.g.n_tasks * sizeof(Split))
+        self.g.found = <Found*>zeros(owners, self.g.n_tasks * sizeof(Found))
         self.g.scratch = <int64_t**>zeros(owners, 8 * n_workers)
         for at in range(n_workers):
             self.g.scratch[at] = <int64_t*>zeros(owners, 8 * GROUP_SIZE * self.g.span)
 
-    def prepare(self, int32_t output, uint64_t row_seed, uint64_t column_seed):
-        self.g.output, self.g.row_seed, self.g.leaves.seed = output, row_seed, column_seed
-        self.g.crew.dismissed = 0
-
-    def work(self, int64_t worker):
-        """Worker 0 grows the prepared tree, and any others help."""
+    def begin_round(self, bint scores_loss):
         with nogil:
-            if worker:
-                assist(&self.g.crew, worker)
-            else:
-                grow_tree(&self.g, self.g.leaves.seed)
-                atomic_add(&self.g.crew.dismissed, 1)
+            begin_round(&self.g, scores_loss)
+
+    def grow(self, int32_t output, uint64_t row_seed, uint64_t column_seed):
+        self.g.output, self.g.row_seed = output, row_seed
+        with nogil:
+            grow_tree(&self.g, column_seed)
+
+    def assist(self, int64_t worker):
+        """Help the thread that calls the two methods above, for as long as it keeps calling."""
+        with nogil:
+            assist(&self.g.crew, worker)
+
+    def dismiss(self):
+        atomic_add(&self.g.crew.dismissed, 1)
 
     def plant(self, const int64_t[::1] magnitudes, uint64_t column_seed):
         """Begin a tree by steps, and return the scales of its histograms."""
@@ -103,7 +111,7 @@ cdef class Grower:
         """The arguments of `Shard.divide`, or None if the tree is complete."""
         cdef Leaves* t = &self.g.leaves
         if split_next(t):
-            return t.fork.node, t.fork.first_child, t.fork.column, (<char*>t.fork.branches)[:256]
+            return ((<char*>&t.fork)[:sizeof(Fork)],)
 
     def fields(self):
         """Those of a `BoostedTree`."""
@@ -146,11 +154,9 @@ cdef class Grower:
 
     cdef int64_t _list_levels(self, const Split* split, int32_t* levels, int32_t* sides) noexcept:
         """Count, and write if there is where to, the levels that part from missing values."""
-        cdef uint8_t[256] by_bin
         cdef int64_t at, n = 0, first = self.level_starts[split.column]
-        list_branches(&self.g.leaves.terms, split, by_bin)
         for at in range(first, self.level_starts[split.column + 1]):
-            if by_bin[self.level_bins[at]] != by_bin[255]:
+            if has_bin(&split.right, self.level_bins[at]) != has_bin(&split.right, MISSING_BIN):
                 if levels:
                     levels[n], sides[n] = at - first, split.missing_left
                 n += 1

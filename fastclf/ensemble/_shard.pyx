@@ -5,15 +5,15 @@ import numpy as np
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from fastclf._core.elementary cimport logarithm
 from fastclf._core.matrix cimport address
-from fastclf._core.simd cimport WIDE_LANES, load_wide, store
 from fastclf._core.watch cimport watch
-from fastclf.ensemble.counting cimport count_rows
-from fastclf.ensemble.gradients cimport BLOCK, Rows, Slope, normalise
+from fastclf.ensemble.counting cimport Chunk, count_rows
+from fastclf.ensemble.gradients cimport BLOCK, Rows, begin_block
 from fastclf.ensemble.histograms cimport GROUP, GROUP_SIZE, Layout, Scales
 from fastclf.ensemble.memory cimport zeros
-from fastclf.ensemble.parts cimport Fork, Part, Parts, Range, add_to_scores, begin_tree, divide_rows
+from fastclf.ensemble.parts cimport (
+    Fork, Part, Parts, Range, add_to_scores, begin_tree, divide_rows, reader_of,
+)
 
 
 cdef class Scores:
@@ -23,14 +23,16 @@ cdef class Scores:
     cdef list owners
     cdef int64_t n_columns, step
 
-    def __init__(self, codes, y, weights, scores, is_binary, n_training, first_row):
+    def __init__(self, codes, y, weights, scores, losses, is_binary, n_training, first_row):
         self.n_columns, n = codes.shape
-        self.owners, self.step = [codes, y, weights, scores], (self.n_columns + GROUP - 1) & -GROUP
+        self.owners = [codes, y, weights, scores, losses]
+        self.step, n_totals = (self.n_columns + GROUP - 1) & -GROUP, 0 if is_binary else n
         self.rows = Rows(
             n, n_training, first_row, <const uint8_t*>address(codes),
             <const uint8_t*>zeros(self.owners, self.step * n), <const int32_t*>address(y),
             <const float*>address(weights), is_binary, len(scores), <float*>address(scores),
-            <float*>zeros(self.owners, 4 * n), <float*>zeros(self.owners, 4 * n),
+            <float*>zeros(self.owners, 4 * n_totals), <float*>zeros(self.owners, 4 * n_totals),
+            <double*>address(losses),
         )
 
     def transpose(self, int64_t start, int64_t stop):
@@ -48,48 +50,12 @@ cdef class Scores:
                         out[i * step] = source[i]
                 start += n
 
-    def begin_round(self, bint scores_loss, int64_t start, int64_t stop):
-        """Prepare these rows, and return the weighted loss of those that train and validate."""
-        cdef double[2] losses = [0, 0]
-        cdef int64_t n
+    def begin_round(self, bint scores_loss, int64_t first, int64_t last):
+        """Prepare these blocks of rows."""
+        cdef int64_t block
         with nogil:
-            while start < stop:
-                n = min(BLOCK, stop - start)
-                if start < self.rows.n_training:
-                    n = min(n, self.rows.n_training - start)
-                normalise(&self.rows, start, start + n)
-                if scores_loss:
-                    losses[start >= self.rows.n_training] += _loss(&self.rows, start, n)
-                start += n
-        return losses[0], losses[1]
-
-
-cdef double _loss(const Rows* rows, int64_t start, int64_t n) noexcept nogil:
-    cdef double[BLOCK] losses
-    cdef double[8] sums = [0] * 8
-    cdef float[BLOCK] totals
-    cdef const float* scores = rows.scores + start
-    cdef const int32_t* y = rows.y + start
-    cdef int64_t i, j
-    memcpy(totals, rows.totals + start, n * sizeof(float))
-    for i in range(n, (n + 7) // 8 * 8):
-        totals[i] = 1
-    for i in range((n + 7) // 8 * 8 // WIDE_LANES):
-        store(losses + i * WIDE_LANES, logarithm(load_wide(totals + i * WIDE_LANES)))
-    if rows.is_binary:
-        for i in range(n):
-            losses[i] += <double>rows.tops[start + i] - scores[i] * y[i]
-    else:
-        for i in range(n):
-            losses[i] += <double>rows.tops[start + i] - scores[y[i] * rows.n_rows + i]
-    for i in range(n if rows.weights else 0):
-        losses[i] *= rows.weights[start + i]
-    for i in range(0, n, 8):
-        for j in range(8):
-            sums[j] += losses[i + j]
-    for j in range(1, 8):
-        sums[0] += sums[j]
-    return sums[0]
+            for block in range(first, last):
+                begin_block(&self.rows, block, scores_loss)
 
 
 cdef class Shard:
@@ -102,26 +68,30 @@ cdef class Shard:
     cdef Parts parts
     cdef list owners
     cdef int32_t output
+    cdef Chunk* chunk
     cdef readonly size_t pointer
 
-    def __init__(self, Scores scores, group_bins, int64_t n_parts, int64_t max_nodes, job):
+    def __init__(self, Scores scores, group_bins, int64_t n_parts, int64_t max_leaves, job):
         self.owners, self.pointer = [scores, group_bins, job], <size_t>&self.parts
-        n, n_turns = scores.rows.n_rows, 16 * n_parts
-        deal = (n // (n_turns * BLOCK) + 1) * BLOCK
+        n, n_turns = scores.rows.n_rows, 8 * n_parts
+        self.chunk = <Chunk*>zeros(self.owners, sizeof(Chunk))
         self.parts = Parts(
             &scores.rows,
             Layout(scores.n_columns, len(group_bins), <const int32_t*>address(group_bins)),
-            watch(job), <Slope*>zeros(self.owners, n * sizeof(Slope)),
-            <Part*>zeros(self.owners, n_parts * sizeof(Part)), n_parts, deal,
-            min(n, (n // (deal * n_parts) + 1) * deal),
+            watch(job), <float*>zeros(self.owners, 4 * n), <uint64_t*>zeros(self.owners, n // 8),
+            <uint8_t*>zeros(self.owners, n), <Part*>zeros(self.owners, n_parts * sizeof(Part)),
+            n_parts, (n // (n_turns * BLOCK) + 1) * BLOCK,
         )
+        # A split adds the entries of its lesser side. Over a tree, those sides have at most
+        # log2(leaves) / 2 times its rows.
+        n_words = (n // (self.parts.deal * n_parts) + 1) * self.parts.deal // 64
+        room = n_words * min(max_leaves + 1, 2 + 32 * int(max_leaves).bit_length())
         cdef Part* part
         for at in range(n_parts):
             part = self.parts.each + <int64_t>at
-            part.rows = <int32_t*>zeros(self.owners, 4 * self.parts.room)
-            part.spare = <int32_t*>zeros(self.owners, 4 * self.parts.room)
-            part.ranges = <Range*>zeros(self.owners, max_nodes * sizeof(Range))
-            part.idle_ranges = <Range*>zeros(self.owners, max_nodes * sizeof(Range))
+            part.words = <int32_t*>zeros(self.owners, 4 * room)
+            part.masks = <uint64_t*>zeros(self.owners, 8 * room)
+            part.ranges = <Range*>zeros(self.owners, 2 * max_leaves * sizeof(Range))
 
     def begin_tree(self, int32_t output, double subsample, uint64_t seed):
         """The two magnitudes, to be summed over all shards."""
@@ -133,26 +103,25 @@ cdef class Shard:
         return np.sum([self.parts.each[at].magnitudes for at in range(self.parts.n)], axis=0)
 
     def histogram(self, int64_t node, Scales scales):
-        cdef int64_t at, n_groups = self.parts.layout.n_groups
+        cdef int64_t n_groups = self.parts.layout.n_groups
         result = np.zeros(n_groups * GROUP_SIZE, np.int64)
         cdef int64_t* out = <int64_t*>address(result)
         with nogil:
-            for at in range(self.parts.n):
-                count_rows(&self.parts, at, node, &scales, 0, n_groups, out)
+            reader = reader_of(&self.parts, node, 0, self.parts.n)
+            count_rows(reader, self.chunk, &scales, 0, n_groups, out)
         return result
 
-    def divide(self, int64_t node, int64_t first_child, int64_t column, bytes branches):
+    def divide(self, bytes packed_fork):
         cdef Fork fork
         cdef int64_t at
-        fork.node, fork.first_child, fork.column = node, first_child, column
-        memcpy(fork.branches, <const char*>branches, 256)
+        memcpy(&fork, <const char*>packed_fork, sizeof(Fork))
         with nogil:
-            for at in range(2 * self.parts.n):
-                divide_rows(&self.parts, at // 2, &fork, at % 2)
+            for at in range(self.parts.n):
+                divide_rows(&self.parts, at, &fork)
 
-    def end_tree(self, const int32_t[::1] n_children, const double[::1] values):
-        cdef int64_t at, node
+    def end_tree(self, const double[::1] values):
+        """Add each leaf's value to the scores. Other nodes have NaN."""
+        cdef int64_t at
         with nogil:
-            for node in range(values.shape[0]):
-                for at in range(0 if n_children[node] else self.parts.n):
-                    add_to_scores(&self.parts, at, node, self.output, values[node])
+            for at in range(self.parts.n):
+                add_to_scores(&self.parts, at, self.output, &values[0], values.shape[0])

@@ -48,7 +48,7 @@ class Bins:
     @property
     def group_bins(self) -> Array:
         """The most bins in each group of columns that histograms.pxd describes."""
-        return np.maximum.reduceat(self.n_bins, np.arange(0, len(self.sources), _GROUP))
+        return np.maximum.reduceat(self.n_bins.clip(1), np.arange(0, len(self.sources), _GROUP))
 
     def of_levels(self, column: int) -> Array:
         """The bin of each of a category's codes. Later codes are missing values."""
@@ -57,12 +57,23 @@ class Bins:
     def codes(self, X: Matrix, n_jobs: int | None, rows: Array | None = None) -> Array:
         """The bins of X, or of X[rows], as uint8 of the shape (columns, rows)."""
         n_rows, n_columns = X.shape[0] if rows is None else len(rows), len(self.sources)
-        codes = np.empty(n_rows * n_columns + PADDING, np.uint8)[:-PADDING].reshape(n_columns, -1)
+        codes = self._blank(n_rows)
         rows = None if rows is None else np.ascontiguousarray(rows, np.int64)
         coder = _binning.Coder(self, X.canonical() if isinstance(X, Csr) else X, rows, codes)
         step = coder.block_rows
         for_rows(coder.code_blocks, -(-n_rows // step), min(step, n_rows) * n_columns, n_jobs)
         return codes
+
+    def joined_codes(self, blocks: list[Matrix], n_jobs: int | None) -> Array:
+        """The `codes` of the rows of one matrix after another."""
+        each = [self.codes(X, n_jobs) for X in blocks]
+        if len(each) == 1:
+            return each[0]
+        return np.concatenate(each, axis=1, out=self._blank(sum(X.shape[0] for X in blocks)))
+
+    def _blank(self, n_rows: int) -> Array:
+        n_columns = len(self.sources)
+        return np.empty(n_rows * n_columns + PADDING, np.uint8)[:-PADDING].reshape(n_columns, -1)
 
 
 def learn_bins(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
@@ -27,7 +28,7 @@ from fastclf.tree.columns import column_kinds
 _AUTO_STOPPING_ROWS = 10_000
 MAX_PAGES = 32
 # Coarse gradients are quicker to count. They serve for many rows of comparable weight.
-_COARSE_BITS, _FINE_BITS, _COARSE_ROWS, _COARSE_SPREAD = 13, 50, 10_000, 30
+_COARSE_BITS, _FINE_BITS, _COARSE_ROWS, _COARSE_SPREAD = 12, 50, 10_000, 30
 MAX_NEWTON_STEP = 10.0
 
 
@@ -224,9 +225,7 @@ class HistGradientBoostingClassifier(Ensemble):
             order = np.concatenate([sample.picked for sample in samples])
             codes = bins.codes(data.X, self.n_jobs, order)
         else:
-            blocks = [bins.codes(sample.data.X, self.n_jobs) for sample in samples]
-            codes = np.hstack(blocks) if len(blocks) > 1 else blocks[0]
-            del blocks
+            codes = bins.joined_codes([sample.data.X for sample in samples], self.n_jobs)
         scores = np.empty((len(self.baseline_), codes.shape[1]), np.float32)
         scores[:] = self.baseline_[:, None]
         if self.trees_:
@@ -240,11 +239,12 @@ class HistGradientBoostingClassifier(Ensemble):
         monitor = Monitor(self, samples, tables, rows) if self.do_early_stopping_ else None
 
         job.advance(self.n_iter_)
-        while not (monitor and monitor.should_stop()) and self.n_iter_ < self.max_iter:
-            if not monitor:
-                rows.begin_round(False)
-            self.trees_ += rounds.grow(*round_seeds(self._seed, self.n_iter_, len(scores)))
-            job.advance()
+        with closing(rounds):
+            while not (monitor and monitor.should_stop(rounds)) and self.n_iter_ < self.max_iter:
+                if not monitor:
+                    rounds.begin_round(False)
+                self.trees_ += rounds.grow(*round_seeds(self._seed, self.n_iter_, len(scores)))
+                job.advance()
 
     def _plan(self, n_rows: int, least_weight: float, greatest_weight: float) -> Plan:
         is_coarse = n_rows >= _COARSE_ROWS and greatest_weight <= _COARSE_SPREAD * least_weight

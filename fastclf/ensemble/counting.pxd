@@ -1,163 +1,216 @@
-# Adds rows to a histogram, a chunk at a time. If the chunk's sums fit one 64-bit word, they are
-# made there first, which halves the traffic. Both ways give the same integers.
+# Adds rows to a histogram, a chunk at a time. Where the sums of many rows fit one 64-bit word, they
+# are made there first, which halves the traffic. Both ways give the same integers.
 
-from libc.math cimport frexp
-from libc.stdint cimport int32_t, int64_t, uint8_t
-from libc.string cimport memset
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from fastclf._core.simd cimport (
-    LANES, add_pair, load, load_pair, maximum, minimum, mul, prefetch, splat, store, truncate, v2,
-    vf,
+    LANES, absolute, add, add_pair, equal, load, load_pair, mul, prefetch, running_sum, splat,
+    store, total, v2, vf, vi,
 )
 from fastclf._core.watch cimport stopped
-from fastclf.ensemble.gradients cimport Slope
+from fastclf.ensemble.gradients cimport hessians_of, narrow
 from fastclf.ensemble.histograms cimport BIN_SIZE, GROUP, GROUP_SIZE, MISSING_BIN, Scales
-from fastclf.ensemble.parts cimport Parts, Range
+from fastclf.ensemble.parts cimport Parts, Reader, read_rows
 
 cdef enum:
+    # A narrow word has the gradients, then the number of rows, and lowest the hessians.
+    SUM_BITS = 26
     COUNT_BITS = 12
-    CHUNK = (1 << COUNT_BITS) - 16
-    AHEAD = 24  # Lists of rows can be read this far past their end.
+    ROOM = (1 << COUNT_BITS) + 128
+    FEW_ROWS = 256
+    STRIDE = 128  # rows between two checks that the sums fit
+    AHEAD = 24
 
 cdef struct Chunk:
-    const int32_t* rows
+    int64_t[2 * GROUP * 256] sums  # narrow, for two groups; zero between uses
+    int64_t[2 * ROOM] words  # one per row if narrow, otherwise two
+    float[ROOM] gradients  # scaled
+    float[ROOM] hessians
+    int32_t[ROOM] rows
     int64_t n
-    int gradient_shift  # in a narrow word; 0 if the sums do not fit one
-    int64_t[2 * CHUNK] words  # one per row if narrow, otherwise two
+    int64_t[7] apart  # to a whole cache line
 
 
 cdef inline void count_rows(
-    const Parts* parts, int64_t at, int64_t node, const Scales* scales, int64_t first,
-    int64_t last, int64_t* out,
+    Reader reader, Chunk* chunk, const Scales* scales, int64_t first, int64_t last, int64_t* out
 ) noexcept nogil:
-    """Add the part's rows in a node to the groups from first to last, which start at `out`."""
-    cdef Range span = parts.each[at].ranges[node]
-    cdef int64_t group, width, n_bins, start = span.start, step = parts.layout.n_groups * GROUP
-    cdef const uint8_t* bins
-    cdef Chunk chunk
-    while start < span.stop and not stopped(&parts.watch):
-        chunk.rows, chunk.n = parts.each[at].rows + start, min(CHUNK, span.stop - start)
-        if chunk.n < 2 * parts.layout.group_bins[first]:
-            _widen(&chunk, parts.slopes, scales)
-        while chunk.n >= 2 * parts.layout.group_bins[first]:
-            if _narrow(&chunk, parts.slopes, scales):
-                break
-            if chunk.n < CHUNK or chunk.gradient_shift < 0:
-                _widen(&chunk, parts.slopes, scales)
-                break
-            chunk.n //= 4
-        for group in range(first, last):
-            bins, width = parts.rows.by_row + group * GROUP, parts.layout.n_columns - group * GROUP
-            n_bins = parts.layout.group_bins[group]
-            _count(&chunk, bins, step, width, n_bins, scales, out + (group - first) * GROUP_SIZE)
-        start += chunk.n
+    """Add the rows to the groups from first to last, which start at `out`."""
+    cdef const Parts* parts = reader.parts
+    cdef int64_t group, start, n, n_bins = 0
+    for group in range(first, last):
+        n_bins += parts.layout.group_bins[group]
+    while not stopped(&parts.watch) and _read(&reader, chunk, scales):
+        start = 0
+        while start < chunk.n:
+            n = _narrow_rows(chunk, start)
+            if n * (last - first) >= 2 * n_bins:
+                _narrow(chunk, start, n)
+                _count_narrow(parts, chunk, start, n, scales, first, last, out)
+            else:
+                n = min(chunk.n - start, 16 * STRIDE if n == 0 == start else 4 * STRIDE)
+                _widen(chunk, start, n, scales)
+                for group in range(first, last):
+                    _count_wide(parts, chunk, start, n, group, out + (group - first) * GROUP_SIZE)
+            start += n
 
 
-cdef inline void _widen(Chunk* chunk, const Slope* slopes, const Scales* scales) noexcept nogil:
-    cdef int64_t i, n = chunk.n, shift = scales.count_bits
-    cdef int64_t least = (<int64_t>1 << shift) + 1  # Hessians round up, and the row counts.
-    cdef float by_gradient = scales.gradient, by_hessian = scales.hessian
-    cdef const int32_t* rows = chunk.rows
-    cdef Slope slope
-    for i in range(n):
-        slope = slopes[rows[i]]
-        chunk.words[2 * i] = <int64_t>(slope.gradient * by_gradient)
-        chunk.words[2 * i + 1] = (<int64_t>(slope.hessian * by_hessian) << shift) + least
-    chunk.gradient_shift = 0
+cdef inline void read_few(Reader reader, Chunk* chunk, const Scales* scales) noexcept nogil:
+    """Prepare fewer than FEW_ROWS for any number of calls to `count_few`."""
+    _widen(chunk, 0, _read(&reader, chunk, scales), scales)
 
 
-cdef inline bint _narrow(Chunk* chunk, const Slope* slopes, const Scales* scales) noexcept nogil:
-    """Pack each row into one word, unless the sums might overflow it."""
-    cdef int64_t i, gradient_sum = 0, hessian_sum = chunk.n, n = chunk.n
-    cdef int64_t* words = chunk.words
-    cdef int32_t* halves = <int32_t*>(words + CHUNK)
-    cdef const int32_t* rows = chunk.rows
-    cdef float[LANES] factors
-    cdef int gradient_bits, hessian_bits
-    for i in range(n):
-        prefetch(slopes + rows[i + AHEAD])
-        words[i] = (<const int64_t*>slopes)[rows[i]]
-    memset(words + n, 0, 4 * LANES)
-    for i in range(LANES):
-        factors[i] = scales.hessian if i % 2 else scales.gradient
-    cdef vf scaled, most = splat(<float>(1 << 30)), least = splat(<float>-(1 << 30))
-    for i in range((2 * n + LANES - 1) // LANES):
-        scaled = mul(load(<const float*>words + i * LANES), load(factors))
-        store(halves + i * LANES, truncate(maximum(minimum(scaled, most), least)))
-    for i in range(n):
-        gradient_sum += max(halves[2 * i], -halves[2 * i])
-        hessian_sum += halves[2 * i + 1]
-    frexp(gradient_sum, &gradient_bits)
-    frexp(hessian_sum, &hessian_bits)
-    cdef int64_t shift = COUNT_BITS + hessian_bits
-    chunk.gradient_shift = shift if max(gradient_bits, hessian_bits) <= 30 else -1
-    if chunk.gradient_shift < 0 or shift + gradient_bits > 63:
-        return False
-    for i in range(n):
-        words[i] = (<int64_t>halves[2 * i] << shift) + (<int64_t>halves[2 * i + 1] << COUNT_BITS)
-        words[i] += (1 << COUNT_BITS) + 1
-    return True
-
-
-cdef inline void _count(
-    const Chunk* chunk, const uint8_t* bins, int64_t step, int64_t width, int64_t n_bins,
-    const Scales* scales, int64_t* group,
+cdef inline void count_few(
+    const Parts* parts, const Chunk* chunk, int64_t group, int64_t* out
 ) noexcept nogil:
-    """A constant width unrolls the loop. Columns past the last are in the bin 0."""
-    cdef int64_t[256 * GROUP] sums
-    if not chunk.gradient_shift:
-        if width > 4:
-            _count_wide(chunk, bins, step, 8, group)
+    _count_wide(parts, chunk, 0, chunk.n, group, out)
+
+
+cdef inline int64_t _read(Reader* reader, Chunk* chunk, const Scales* scales) noexcept nogil:
+    cdef int64_t i, n = read_rows(reader, chunk.rows, (1 << COUNT_BITS) - 64)
+    cdef const float* weights = reader.parts.rows.weights
+    cdef vf gradients, by_gradient = narrow(scales.gradient), by_hessian = narrow(scales.hessian)
+    cdef vf factors = narrow(1)
+    _gather(reader.parts.gradients, chunk.rows, n, chunk.gradients)
+    if weights:
+        _gather(weights, chunk.rows, n, chunk.hessians)
+    for i in range((n + LANES - 1) // LANES):
+        gradients = load(chunk.gradients + i * LANES)
+        if weights:
+            factors = load(chunk.hessians + i * LANES)
+        store(chunk.gradients + i * LANES, mul(mul(gradients, factors), by_gradient))
+        store(chunk.hessians + i * LANES, mul(mul(hessians_of(gradients), factors), by_hessian))
+    chunk.n = n
+    return n
+
+
+cdef inline void _gather(
+    const float* values, const int32_t* rows, int64_t n, float* out
+) noexcept nogil:
+    cdef int64_t at, i, j
+    cdef vi lanes = add(running_sum(splat(<int32_t>1)), splat(<int32_t>-1))
+    for at in range(n // LANES):
+        i = at * LANES
+        if equal(load(rows + i), add(splat(rows[i]), lanes)) == (1 << LANES) - 1:
+            store(out + i, load(values + rows[i]))
         else:
-            _count_wide(chunk, bins, step, 4, group)
-        return
-    memset(sums, 0, n_bins * GROUP * sizeof(int64_t))
-    memset(sums + MISSING_BIN * GROUP, 0, GROUP * sizeof(int64_t))
-    if width > 6:
-        _count_narrow(chunk, bins, step, 8, sums)
-    elif width > 4:
-        _count_narrow(chunk, bins, step, 6, sums)
-    elif width > 2:
-        _count_narrow(chunk, bins, step, 4, sums)
-    else:
-        _count_narrow(chunk, bins, step, 2, sums)
-    _unpack(sums, 0, n_bins * GROUP, chunk.gradient_shift, scales.count_bits, group)
-    _unpack(sums, MISSING_BIN * GROUP, 256 * GROUP, chunk.gradient_shift, scales.count_bits, group)
+            for j in range(LANES):
+                out[i + j] = values[rows[i + j]]
+    for i in range(n - n % LANES, n):
+        out[i] = values[rows[i]]
+    store(out + n, narrow(0))
+
+
+cdef inline int64_t _narrow_rows(const Chunk* chunk, int64_t start) noexcept nogil:
+    """How many rows from here on cannot overflow a narrow word."""
+    cdef vf net = narrow(0), sizes = net, hessians = net
+    cdef float limit = 0.999 * (1 << SUM_BITS)
+    cdef int64_t at = start, fitting = start
+    while at < chunk.n:
+        net = add(net, load(chunk.gradients + at))
+        sizes = add(sizes, absolute(load(chunk.gradients + at)))
+        hessians = add(hessians, load(chunk.hessians + at))
+        at += LANES
+        if (at - start) % STRIDE == 0 or at >= chunk.n:
+            # The first is twice the sum of the positive gradients, or of the negative ones.
+            if not (total(sizes) + abs(total(net)) < limit and total(hessians) < limit):
+                break
+            fitting = min(at, chunk.n)
+    return fitting - start
+
+
+cdef inline void _widen(Chunk* chunk, int64_t start, int64_t n, const Scales* scales) noexcept nogil:
+    cdef int64_t i, least = (<int64_t>1 << scales.hessian_bits) + 1  # Hessians round up.
+    for i in range(n):
+        chunk.words[2 * i] = <int64_t>chunk.gradients[start + i]
+        chunk.words[2 * i + 1] = <int64_t>chunk.hessians[start + i] + least
+
+
+cdef inline void _narrow(Chunk* chunk, int64_t start, int64_t n) noexcept nogil:
+    cdef int64_t i
+    for i in range(n):
+        chunk.words[i] = (
+            (<uint64_t><int32_t>chunk.gradients[start + i] << (SUM_BITS + COUNT_BITS))
+            + (<int32_t>chunk.hessians[start + i] + (1 << SUM_BITS) + 1)
+        )
 
 
 cdef inline void _count_wide(
-    const Chunk* chunk, const uint8_t* bins, int64_t step, int width, int64_t* group
+    const Parts* parts, const Chunk* chunk, int64_t start, int64_t n, int64_t group, int64_t* out
 ) noexcept nogil:
-    cdef const int32_t* rows = chunk.rows
+    """A constant width unrolls the loop. Columns past the last are in the bin 0."""
+    cdef const uint8_t* bins = parts.rows.by_row + group * GROUP
+    cdef int64_t step = parts.layout.n_groups * GROUP
+    if parts.layout.n_columns - group * GROUP > 4:
+        _add_pairs(chunk.rows + start, chunk.words, n, bins, step, 8, out)
+    else:
+        _add_pairs(chunk.rows + start, chunk.words, n, bins, step, 4, out)
+
+
+cdef inline void _add_pairs(
+    const int32_t* rows, const int64_t* words, int64_t n, const uint8_t* bins, int64_t step,
+    int width, int64_t* group,
+) noexcept nogil:
     cdef const uint8_t* row
-    cdef int64_t i, j, n = chunk.n
+    cdef int64_t i, j
     cdef v2 pair
     for i in range(n):
         prefetch(bins + rows[i + AHEAD] * step)
-        row, pair = bins + rows[i] * step, load_pair(chunk.words + 2 * i)
+        row, pair = bins + rows[i] * step, load_pair(words + 2 * i)
         for j in range(width):
             add_pair(group + <int64_t>row[j] * BIN_SIZE + 2 * j, pair)
 
 
 cdef inline void _count_narrow(
-    const Chunk* chunk, const uint8_t* bins, int64_t step, int width, int64_t* sums
+    const Parts* parts, Chunk* chunk, int64_t start, int64_t n, const Scales* scales,
+    int64_t first, int64_t last, int64_t* out,
 ) noexcept nogil:
-    cdef const int32_t* rows = chunk.rows
+    cdef const int32_t* rows = chunk.rows + start
+    cdef const uint8_t* bins
+    cdef int64_t* sums
+    cdef int64_t i, width, step = parts.layout.n_groups * GROUP
+    while first < last:
+        bins = parts.rows.by_row + first * GROUP
+        width = min(min(last * GROUP, parts.layout.n_columns) - first * GROUP, 16)
+        if width > 12:
+            _add_words(rows, chunk.words, n, bins, step, 16, chunk.sums)
+        elif width > 10:
+            _add_words(rows, chunk.words, n, bins, step, 12, chunk.sums)
+        elif width > 8:
+            _add_words(rows, chunk.words, n, bins, step, 10, chunk.sums)
+        elif width > 6:
+            _add_words(rows, chunk.words, n, bins, step, 8, chunk.sums)
+        elif width > 4:
+            _add_words(rows, chunk.words, n, bins, step, 6, chunk.sums)
+        else:
+            _add_words(rows, chunk.words, n, bins, step, 4, chunk.sums)
+        for i in range(1 + (width > GROUP)):
+            sums = chunk.sums + i * 256 * GROUP
+            _unpack(sums, 0, parts.layout.group_bins[first] * GROUP, scales.hessian_bits, out)
+            _unpack(sums, MISSING_BIN * GROUP, 256 * GROUP, scales.hessian_bits, out)
+            first, out = first + 1, out + GROUP_SIZE
+
+
+cdef inline void _add_words(
+    const int32_t* rows, const int64_t* words, int64_t n, const uint8_t* bins, int64_t step,
+    int width, int64_t* sums,
+) noexcept nogil:
     cdef const uint8_t* row
-    cdef int64_t i, j, word, n = chunk.n
+    cdef int64_t i, j, word
     for i in range(n):
         prefetch(bins + rows[i + AHEAD] * step)
-        row, word = bins + rows[i] * step, chunk.words[i]
+        row, word = bins + rows[i] * step, words[i]
         for j in range(width):
-            (sums + j)[<int64_t>row[j] * GROUP] += word
+            (sums + j // GROUP * 256 * GROUP + j % GROUP)[<int64_t>row[j] * GROUP] += word
 
 
 cdef inline void _unpack(
-    const int64_t* sums, int64_t start, int64_t stop, int64_t gradient_shift, int64_t count_bits,
-    int64_t* group,
+    int64_t* sums, int64_t start, int64_t stop, int64_t hessian_bits, int64_t* group
 ) noexcept nogil:
-    cdef int64_t i, rest, mask = (<int64_t>1 << gradient_shift) - 1
+    cdef int64_t i, word
     for i in range(start, stop):
-        rest = sums[i] & mask
-        group[2 * i] += sums[i] >> gradient_shift
-        group[2 * i + 1] += (rest >> COUNT_BITS << count_bits) + (rest & ((1 << COUNT_BITS) - 1))
+        word, sums[i] = sums[i], 0
+        group[2 * i] += word >> (SUM_BITS + COUNT_BITS)
+        group[2 * i + 1] += (
+            ((word >> SUM_BITS & (1 << COUNT_BITS) - 1) << hessian_bits)
+            + (word & (1 << SUM_BITS) - 1)
+        )

@@ -2,29 +2,19 @@
 #     G_left^2 / (H_left + l2) + G_right^2 / (H_right + l2),
 # for sums of gradients G and of hessians H. Of equal ones, the first column and lowest bin win.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.stdlib cimport qsort
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
-from fastclf._core.simd cimport (
-    WIDE_LANES, add, as_integer, as_real, bit_and, bit_or, divide, less, load, maximum, minimum,
-    mul, shift_right, splat, store, sub, unzip, vd, vl, where_less,
-)
+from fastclf._core.simd cimport WIDE_LANES, count_bits, less, load, splat, store
 from fastclf.ensemble.histograms cimport (
-    BIN_SIZE, GROUP, MISSING_BIN, Scales, Sums, bin_sums, count_of, hessian_of, minus, plus,
+    GROUP, MISSING_BIN, BinSet, Sums, bin_sums, bins_above, count_of, flip_bin, has_bin,
+    hessian_of, minus, plus,
 )
+from fastclf.ensemble.scanning cimport Terms, scan
 
 cdef enum:
     LEVEL_SUPPORT = 10  # A level needs so many rows in a node to be told from the other rare ones.
-
-cdef struct Terms:  # in the histograms' integers
-    Scales scales
-    double l2
-    double min_hessian
-    double level_prior  # Levels are ordered as if each had this much more hessian.
-    int64_t min_rows_leaf
-    const int32_t* n_bins  # by column
-    const uint8_t* is_category
 
 cdef struct Split:
     double score
@@ -33,11 +23,7 @@ cdef struct Split:
     bint missing_left
     bint saw_missing
     Sums left
-    uint64_t[4] right_levels  # of a category, a bit per bin
-
-cdef struct Level:
-    double order
-    int32_t code
+    BinSet right
 
 
 cdef inline double side_score(const Terms* terms, Sums sums) noexcept nogil:
@@ -53,11 +39,17 @@ cdef inline void search_group(
     cdef double[2][GROUP] scores  # by the side of missing values; the lowest byte is 255 - cut
     cdef int64_t j, code, bits, winner = -1
     cdef int side
-    cdef double score
+    cdef double score, least = best.score
+    cdef int64_t[GROUP] is_cut
+    for j in range(GROUP):
+        is_cut[j] = is_allowed[first + j] and not terms.is_category[first + j]
     for j in range(0, GROUP, 2):
         if j % WIDE_LANES == 0:
             for side in range(2):
-                store(scores[side] + j, _scan(terms, group + 2 * j, n_bins, total, side))
+                store(
+                    scores[side] + j,
+                    scan(terms, group + 2 * j, n_bins, total, load(is_cut + j), side, &least),
+                )
     for j in range(GROUP):
         if not is_allowed[first + j]:
             continue
@@ -81,54 +73,17 @@ cdef inline void search_group(
         best.left = plus(best.left, bin_sums(group, winner, code))
     if not best.saw_missing:
         best.missing_left = 2 * count_of(best.left, &terms.scales) > count_of(total, &terms.scales)
-
-
-cdef inline vd _scan(
-    const Terms* terms, const int64_t* bins, int64_t n_bins, Sums total, bint missing_left
-) noexcept nogil:
-    """The best score in each of a vector of columns."""
-    # An integer below 2^51 becomes a double by being added to the bits of this one.
-    cdef double offset = 1.5 * 2.0 ** 52
-    cdef vl zero = as_integer(splat(offset)), gradients = zero, packed = splat(<int64_t>0)
-    cdef vd best = splat(<double>0), nothing = best, gl, gr, hl, hr, rows, slack, score
-    cdef vl a = load(bins + MISSING_BIN * BIN_SIZE)
-    cdef vl b = load(bins + MISSING_BIN * BIN_SIZE + WIDE_LANES)
-    if missing_left:
-        if not less(packed, unzip(a, b, True)):
-            return best
-        gradients, packed = add(zero, unzip(a, b, False)), unzip(a, b, True)
-    cdef int shift = terms.scales.count_bits
-    cdef vl count_mask = splat(<int64_t>((<int64_t>1 << shift) - 1)), tag = splat(<int64_t>255)
-    cdef double hessian = hessian_of(total, &terms.scales)
-    cdef vd all_gradients = splat(<double>total.gradient), all_hessians = splat(hessian)
-    cdef vd fewest = splat(<double>(offset + terms.min_rows_leaf))
-    cdef vd most = splat(<double>(offset + count_of(total, &terms.scales) - terms.min_rows_leaf))
-    cdef vd l2 = splat(terms.l2), min_hessian = splat(terms.min_hessian)
-    cdef int64_t code
-    for code in range(n_bins):
-        a, b = load(bins + code * BIN_SIZE), load(bins + code * BIN_SIZE + WIDE_LANES)
-        gradients, packed = add(gradients, unzip(a, b, False)), add(packed, unzip(a, b, True))
-        gl = sub(as_real(gradients), as_real(zero))
-        hl = sub(as_real(add(shift_right(packed, shift), zero)), as_real(zero))
-        gr, hr = sub(all_gradients, gl), sub(all_hessians, hl)
-        rows = as_real(add(bit_and(packed, count_mask), zero))
-        if not less(rows, add(most, splat(<double>1))):
-            break
-        slack = minimum(sub(rows, fewest), sub(most, rows))
-        slack = minimum(slack, sub(minimum(hl, hr), min_hessian))
-        hl, hr = add(hl, l2), add(hr, l2)
-        score = divide(add(mul(mul(gl, gl), hr), mul(mul(gr, gr), hl)), mul(hl, hr))
-        score = as_real(bit_or(bit_and(as_integer(score), splat(<int64_t>-256)), tag))
-        best = maximum(where_less(slack, nothing, nothing, score), best)
-        tag = sub(tag, splat(<int64_t>1))
-    return best
+    best.right = bins_above(best.cut)
+    if best.missing_left:
+        flip_bin(&best.right, MISSING_BIN)
 
 
 cdef inline bint _search_levels(
     const Terms* terms, const int64_t* group, int64_t j, int64_t column, Sums total, Split* best
 ) noexcept nogil:
     """Order the levels by their Newton steps (Fisher, 1958), and peel them off either end."""
-    cdef Level[256] levels
+    cdef double[256 + WIDE_LANES] steps
+    cdef uint8_t[256] codes, levels
     cdef int64_t i, code, n = 0, n_taken = 0, n_bins = terms.n_bins[column]
     cdef int end, best_end = 0
     cdef Sums sums, left
@@ -137,13 +92,13 @@ cdef inline bint _search_levels(
         code = i if i < n_bins else MISSING_BIN
         sums = bin_sums(group, j, code)
         if count_of(sums, &terms.scales) >= min(LEVEL_SUPPORT, terms.min_rows_leaf):
-            score = sums.gradient / (hessian_of(sums, &terms.scales) + terms.level_prior)
-            levels[n], n = Level(score, code), n + 1
-    qsort(levels, n, sizeof(Level), _by_order)
+            steps[n] = sums.gradient / (hessian_of(sums, &terms.scales) + terms.level_prior)
+            codes[n], n = code, n + 1
+    _sort(steps, codes, n, levels)
     for end in range(2):
         left = Sums(0, 0)
         for i in range((n + 1) // 2):
-            left = plus(left, bin_sums(group, j, levels[n - 1 - i if end else i].code))
+            left = plus(left, bin_sums(group, j, levels[n - 1 - i if end else i]))
             if _fills_a_leaf(terms, left) and _fills_a_leaf(terms, minus(total, left)):
                 score = side_score(terms, left) + side_score(terms, minus(total, left))
                 if score > best.score:
@@ -152,16 +107,15 @@ cdef inline bint _search_levels(
         return False
     # Levels that the node lacks follow the larger side.
     cdef bint absent_left = 2 * count_of(best.left, &terms.scales) > count_of(total, &terms.scales)
-    memset(best.right_levels, 0 if absent_left else 255, sizeof(best.right_levels))
+    memset(&best.right, 0 if absent_left else 255, sizeof(BinSet))
     for i in range(n_bins + 1 if absent_left else 0):
         code = i if i < n_bins else MISSING_BIN
         if bin_sums(group, j, code).packed:
-            best.right_levels[code >> 6] |= <uint64_t>1 << (code & 63)
+            flip_bin(&best.right, code)
     for i in range(n_taken):
-        code = levels[n - 1 - i if best_end else i].code
-        best.right_levels[code >> 6] &= ~(<uint64_t>1 << (code & 63))
+        flip_bin(&best.right, levels[n - 1 - i if best_end else i])
     best.column, best.saw_missing = column, False
-    best.missing_left = not best.right_levels[3] >> 63
+    best.missing_left = not has_bin(&best.right, MISSING_BIN)
     return True
 
 
@@ -172,18 +126,15 @@ cdef inline bint _fills_a_leaf(const Terms* terms, Sums sums) noexcept nogil:
     )
 
 
-cdef inline int _by_order(const void* a, const void* b) noexcept nogil:
-    cdef Level x = (<const Level*>a)[0], y = (<const Level*>b)[0]
-    return x.code - y.code if x.order == y.order else (x.order > y.order) - (x.order < y.order)
-
-
-cdef inline void list_branches(const Terms* terms, const Split* split, uint8_t* out) noexcept nogil:
-    """The branch of each bin."""
-    cdef int code
-    if terms.is_category[split.column]:
-        for code in range(256):
-            out[code] = split.right_levels[code >> 6] >> (code & 63) & 1
-    else:
-        memset(out, 0, split.cut + 1)
-        memset(out + split.cut + 1, 1, 255 - split.cut)
-        out[MISSING_BIN] = not split.missing_left
+cdef inline void _sort(double* keys, const uint8_t* codes, int64_t n, uint8_t* out) noexcept nogil:
+    """The codes by key, stably. For so few, counting the lesser keys beats any branching."""
+    cdef uint8_t[256] n_equal
+    cdef int64_t i, j, rank
+    memset(n_equal, 0, n)
+    store(keys + n, splat(<double>INFINITY))
+    for i in range(n):
+        rank = 0
+        for j in range((n + WIDE_LANES - 1) // WIDE_LANES):
+            rank += count_bits(less(load(keys + j * WIDE_LANES), splat(keys[i])))
+        out[rank + n_equal[rank]] = codes[i]
+        n_equal[rank] += 1

@@ -1,10 +1,10 @@
-# A histogram holds two integers per bin: the sum of gradients, and the sum of hessians shifted
-# above the number of rows. One 128-bit addition counts a row, and sums are exact in any order.
+# A histogram holds two integers per bin: the sum of gradients, and the number of rows shifted
+# above the sum of hessians. One 128-bit addition counts a row, and sums are exact in any order.
 #
 # Columns come in groups of GROUP, laid out as [group][bin][column]. A group fits the L1 cache,
 # and the search reads one bin of all its columns as a vector.
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 cdef enum:
@@ -20,12 +20,32 @@ cdef struct Sums:
 cdef struct Scales:  # the integers for a gradient and a hessian of 1, at the greatest weight
     double gradient
     double hessian
-    int count_bits
+    int hessian_bits
 
 cdef struct Layout:
     int64_t n_columns
     int64_t n_groups
     const int32_t* group_bins  # the most bins of any column in the group
+
+cdef struct BinSet:  # as `bytes_in_set` reads it
+    uint8_t[32] bits
+
+
+cdef inline bint has_bin(const BinSet* bins, int64_t code) noexcept nogil:
+    return bins.bits[code >> 7 << 4 | code & 15] >> (code >> 4 & 7) & 1
+
+
+cdef inline void flip_bin(BinSet* bins, int64_t code) noexcept nogil:
+    bins.bits[code >> 7 << 4 | code & 15] ^= 1 << (code >> 4 & 7)
+
+
+cdef inline BinSet bins_above(int64_t cut) noexcept nogil:
+    cdef BinSet bins
+    cdef int64_t i
+    for i in range(16):
+        bins.bits[i] = (0xFFFF << ((cut + 16 - i) >> 4)) & 255
+        bins.bits[16 + i] = (0xFFFF << ((cut + 16 - i) >> 4)) >> 8 & 255
+    return bins
 
 
 cdef inline void clear_group(int64_t* group, int64_t n_bins) noexcept nogil:
@@ -57,8 +77,8 @@ cdef inline Sums minus(Sums a, Sums b) noexcept nogil:
 
 
 cdef inline int64_t count_of(Sums sums, const Scales* scales) noexcept nogil:
-    return sums.packed & ((<int64_t>1 << scales.count_bits) - 1)
+    return sums.packed >> scales.hessian_bits
 
 
 cdef inline double hessian_of(Sums sums, const Scales* scales) noexcept nogil:
-    return sums.packed >> scales.count_bits
+    return sums.packed & ((<int64_t>1 << scales.hessian_bits) - 1)

@@ -6,9 +6,13 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from fastclf._core.random cimport draw_below
-from fastclf.ensemble.gains cimport Split, Terms, list_branches, side_score
+from fastclf.ensemble.gains cimport Split, side_score
 from fastclf.ensemble.histograms cimport Layout, Scales, Sums, count_of, hessian_of, minus
 from fastclf.ensemble.parts cimport Fork
+from fastclf.ensemble.scanning cimport Terms
+
+cdef enum:
+    SHORT_QUEUE = 256
 
 cdef struct Plan:
     int64_t n_rows  # that train, on all machines
@@ -52,6 +56,7 @@ cdef struct Leaves:
     int64_t[2] fresh
     bint[2] is_counted  # from its rows
     bint[2] is_searched
+    double[2] least_scores  # A split that does not beat this will never be made.
     uint8_t* is_allowed[2]  # by column
 
 
@@ -64,7 +69,7 @@ cdef inline Scales scales_for(const Plan* plan, const int64_t* magnitudes) noexc
     cdef int bits = min(count_bits + plan.row_bits, 50)
     return Scales(
         ldexp(1, 30 + bits - gradient_bits),
-        ldexp(1, 30 + min(62 - count_bits, bits) - hessian_bits), count_bits,
+        ldexp(1, 30 + min(62 - count_bits, bits) - hessian_bits), min(63 - count_bits, 51),
     )
 
 
@@ -75,7 +80,7 @@ cdef inline void plant(Leaves* t, const int64_t* magnitudes, uint64_t seed) noex
     t.terms.l2, t.terms.level_prior = t.plan.l2 * unit, t.plan.level_prior * unit
     t.terms.min_hessian = max(ceil(t.plan.min_hessian * unit), 1.0)
     memset(t.nodes, 0, sizeof(Node))
-    t.n_nodes, t.n_queued, t.fresh[0] = 1, 0, 0
+    t.n_nodes, t.n_queued, t.fresh[0], t.fork.node, t.least_scores[0] = 1, 0, 0, 0, 0
     t.is_counted[0] = t.is_searched[0] = True
     t.is_counted[1] = t.is_searched[1] = False
     _equip(t, 0, t.plan.n_rows)
@@ -91,15 +96,15 @@ cdef inline bint split_next(Leaves* t) noexcept nogil:
     cdef int64_t at = _pop(t), side, n_rows
     cdef Node* node = t.nodes + at
     cdef Node* children = t.nodes + t.n_nodes
-    t.fork.node, t.fork.first_child, t.fork.column = at, t.n_nodes, node.split.column
-    list_branches(&t.terms, &node.split, t.fork.branches)
+    t.fork = fork_of(t, at, t.n_nodes)
     memset(children, 0, 2 * sizeof(Node))
     children[0].sums, children[1].sums = node.split.left, minus(node.sums, node.split.left)
     children[0].depth = children[1].depth = node.depth + 1
     node.first_child, t.n_nodes = t.n_nodes, t.n_nodes + 2
-    side = count_of(children[1].sums, &t.terms.scales) < count_of(children[0].sums, &t.terms.scales)
+    side = t.fork.smaller
     t.fresh[0], t.fresh[1] = node.first_child + side, node.first_child + 1 - side
     cdef bint goes_on = node.depth + 1 < t.plan.max_depth and t.n_nodes + 2 < 2 * t.plan.max_leaves
+    cdef double least_gain = _least_gain(t)
     cdef bint subtracts = node.histogram != NULL
     children[1 - side].histogram, node.histogram = node.histogram, NULL
     for side in range(2):
@@ -107,11 +112,36 @@ cdef inline bint split_next(Leaves* t) noexcept nogil:
         t.is_searched[side] = goes_on and n_rows >= 2 * t.plan.min_rows_leaf
         if t.is_searched[side]:
             _equip(t, side, n_rows)
+            t.least_scores[side] = side_score(&t.terms, t.nodes[t.fresh[side]].sums) + least_gain
     t.is_counted[0] = t.is_searched[0] or (subtracts and t.is_searched[1])
     t.is_counted[1] = t.is_searched[1] and not subtracts
     if not t.is_searched[1]:
         _release(t, t.nodes + t.fresh[1])
     return True
+
+
+cdef inline double _least_gain(Leaves* t) noexcept nogil:
+    """Drop the leaves whose turn cannot come, and give the gain that a new one needs for it."""
+    cdef int64_t n_left = t.plan.max_leaves - (t.n_nodes + 1) // 2
+    cdef int64_t at, worst
+    while 0 < n_left <= t.n_queued <= SHORT_QUEUE:
+        worst = t.n_queued - 1
+        for at in range(t.n_queued // 2, t.n_queued - 1):
+            worst = at if _precedes(t, t.queue[worst], t.queue[at]) else worst
+        if t.n_queued == n_left:
+            return t.nodes[t.queue[worst]].gain * (1 - 1e-6)
+        _release(t, t.nodes + t.queue[worst])
+        t.n_queued -= 1
+        if worst < t.n_queued:
+            _lift(t, t.queue[t.n_queued], worst)
+    return 0
+
+
+cdef inline Fork fork_of(const Leaves* t, int64_t at, int64_t first_child) noexcept nogil:
+    cdef const Split* split = &t.nodes[at].split
+    cdef int64_t n_left = count_of(split.left, &t.terms.scales)
+    cdef bint smaller = 2 * n_left > count_of(t.nodes[at].sums, &t.terms.scales)
+    return Fork(at, first_child, split.column, smaller, split.right)
 
 
 cdef inline void _equip(Leaves* t, int side, int64_t n_rows) noexcept nogil:
@@ -136,7 +166,8 @@ cdef inline void settle(Leaves* t, int side, const Split* split) noexcept nogil:
     cdef double unsplit = side_score(&t.terms, node.sums) if node.sums.packed else 0
     if split.column >= 0 and split.score > unsplit * (1 + 1e-12):
         node.split, node.gain = split[0], split.score - unsplit
-        _push(t, t.fresh[side])
+        _lift(t, t.fresh[side], t.n_queued)
+        t.n_queued += 1
     if not node.gain or count_of(node.sums, &t.terms.scales) < t.keep_rows:
         _release(t, node)
 
@@ -160,12 +191,11 @@ cdef inline bint _precedes(const Leaves* t, int64_t a, int64_t b) noexcept nogil
     return a < b if t.nodes[a].gain == t.nodes[b].gain else t.nodes[a].gain > t.nodes[b].gain
 
 
-cdef inline void _push(Leaves* t, int64_t node) noexcept nogil:
-    cdef int64_t at = t.n_queued
+cdef inline void _lift(Leaves* t, int64_t node, int64_t at) noexcept nogil:
+    """Put a node in the heap, at or above a place that has none below it."""
     while at and _precedes(t, node, t.queue[(at - 1) // 2]):
         t.queue[at], at = t.queue[(at - 1) // 2], (at - 1) // 2
     t.queue[at] = node
-    t.n_queued += 1
 
 
 cdef inline int64_t _pop(Leaves* t) noexcept nogil:

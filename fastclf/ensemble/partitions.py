@@ -7,6 +7,8 @@ trees are those of one machine, however the rows are divided.
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from fastclf._core.arrays import Array
 from fastclf._core.dispatch import Kernel
 from fastclf._core.threads import Job
@@ -27,7 +29,7 @@ class Partition:
 
     def __init__(self, rows: Rows, bins: Bins, plan: Plan) -> None:
         self._rows, self._subsample = rows, plan.subsample
-        self._shard = _shard.Shard(rows.kernel, bins.group_bins, 1, 2 * plan.max_leaves, Job(1))
+        self._shard = _shard.Shard(rows.kernel, bins.group_bins, 1, plan.max_leaves, Job(1))
 
     def begin_round(self, scores_loss: bool) -> Array | None:
         return self._rows.begin_round(scores_loss)
@@ -41,15 +43,15 @@ class Partition:
             self._shard.divide(*fork)
         return [self._shard.histogram(node, scales) for node in nodes]
 
-    def end_tree(self, n_children: Array, values: Array) -> None:
-        self._shard.end_tree(n_children, values)
+    def end_tree(self, values: Array) -> None:
+        self._shard.end_tree(values)
 
 
 class Coordinator:
     """Chooses the splits. `call(name, *arguments)` runs a method on every `Partition`."""
 
     def __init__(self, bins: Bins, plan: Plan, call: Callable[..., list[Any]]) -> None:
-        self._grower, self._call = _boost.Grower(bins, plan, None, 1, _POOL_BYTES), call
+        self._grower, self._call = _boost.Grower(bins, plan, None, 1, 0, _POOL_BYTES), call
 
     def begin_round(self, scores_loss: bool) -> Array | None:
         """As `Rows.begin_round`, for all rows."""
@@ -72,5 +74,5 @@ class Coordinator:
             if (fork := grower.split_next()) is None:
                 break
         tree = BoostedTree(**grower.fields())
-        self._call("end_tree", tree.n_children, tree.value)
+        self._call("end_tree", np.where(tree.n_children, np.nan, tree.value))
         return tree

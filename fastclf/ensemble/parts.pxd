@@ -1,135 +1,179 @@
 # The steps of growing a boosted tree that touch rows. The rows are dealt out to parts, each of
 # which one thread at a time works on. Histograms are integers, so the dealing changes nothing.
+#
+# A node is a list of entries: the number of a word of 64 rows, and a mask of those that it has.
+# One comparison divides an entry, so only the rows that are counted are ever listed one by one.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from fastclf._core.random cimport draw
 from fastclf._core.simd cimport (
-    LANES, compress, count_bits, equal, load, load_bytes, prefetch, splat, store, vi,
+    LANES, add, bytes_in_set, compress, count_bits, fill_bytes, lowest_bit, prefetch, running_sum,
+    splat, store, vi,
 )
 from fastclf._core.watch cimport Watch
-from fastclf.ensemble.gradients cimport BLOCK, Rows, Slope, find_slopes
-from fastclf.ensemble.histograms cimport Layout
+from fastclf.ensemble.gradients cimport BLOCK, Rows, find_gradients
+from fastclf.ensemble.histograms cimport BinSet, Layout
 
 cdef struct Range:
-    int32_t start
-    int32_t stop
+    int64_t start
+    int64_t stop
 
 cdef struct Part:
-    int32_t* rows  # by node, in `ranges`
-    int32_t* spare
-    Range* ranges
-    Range* idle_ranges  # of the rows that do not train this tree, but get its scores
+    int32_t* words  # by entry
+    uint64_t* masks
+    Range* ranges  # of entries, by node
+    int64_t n_entries
     int64_t[2] magnitudes
+    int64_t[10] apart  # from the cache lines of other parts
 
 cdef struct Parts:
     const Rows* rows
     Layout layout
     Watch watch
-    Slope* slopes
+    float* gradients
+    uint64_t* trained  # by word, the rows that train this tree; the others only get its scores
+    uint8_t* leaves  # by row
     Part* each
     int64_t n
     int64_t deal  # rows go to the parts in turn, this many at a time: some whole blocks
-    int64_t room  # for rows, in each
 
 cdef struct Fork:  # a split, as the rows need it
     int64_t node
     int64_t first_child
     int64_t column
-    uint8_t[256] branches  # by bin
+    int64_t smaller  # the side with fewer rows
+    BinSet right
+
+cdef struct Reader:  # of a node's rows in some parts
+    const Parts* parts
+    int64_t node
+    int64_t part
+    int64_t last_part
+    int64_t entry
+
+
+cdef inline int64_t next_block(const Parts* parts, int64_t start) noexcept nogil:
+    """The first row of the same part's next block."""
+    return start + BLOCK + ((parts.n - 1) * parts.deal if (start + BLOCK) % parts.deal == 0 else 0)
+
+
+cdef inline uint64_t _first_bits(int64_t n) noexcept nogil:
+    return 0 if n <= 0 else ~<uint64_t>0 >> max(64 - n, 0)
 
 
 cdef inline void begin_tree(
     const Parts* parts, int64_t at, int32_t output, double share, uint64_t seed
 ) noexcept nogil:
-    """Find the part's slopes, and put each training row in the root with the chance `share`."""
+    """Find the part's gradients, and let each training row take part with the chance `share`."""
     cdef const Rows* rows = parts.rows
     cdef Part* part = parts.each + at
-    cdef int32_t* order = part.rows
-    cdef int64_t row, stop, trained, is_drawn, n = 0, idle = parts.room, start = at * parts.deal
+    cdef int64_t i, word, stop, n = 0, start = at * parts.deal
     cdef int64_t[2] magnitudes = [0, 0]
-    cdef uint64_t state, limit = <uint64_t>(share * 2.0 ** 53)
+    cdef uint64_t state, trained, limit = <uint64_t>(share * 2.0 ** 53)
     while start < rows.n_rows:
         stop = min(start + BLOCK, rows.n_rows)
-        trained = max(start, min(stop, rows.n_training))
-        find_slopes(rows, output, start, trained, parts.slopes, magnitudes)
-        if share < 1:
-            for row in range(start, trained):
-                state = seed + rows.first_row + row
-                is_drawn = draw(&state) >> 11 < limit
-                order[n] = order[idle - 1] = row
-                n, idle = n + is_drawn, idle - 1 + is_drawn
-        else:
-            for row in range(trained - start):
-                order[n + row] = start + row
-            n += trained - start
-        for row in range(trained, stop):
-            idle -= 1
-            order[idle] = row
-        start += BLOCK
-        if start % parts.deal == 0:
-            start += (parts.n - 1) * parts.deal
-    part.ranges[0], part.idle_ranges[0] = Range(0, n), Range(idle, parts.room)
-    part.magnitudes = magnitudes
+        find_gradients(rows, output, start, min(stop, rows.n_training), parts.gradients, magnitudes)
+        for word in range(start // 64, (stop + 63) // 64):
+            trained = _first_bits(rows.n_training - 64 * word)
+            for i in range(64 if share < 1 else 0):
+                state = seed + rows.first_row + 64 * word + i
+                trained &= ~(<uint64_t>(draw(&state) >> 11 >= limit) << i)
+            parts.trained[word] = trained
+            part.words[n], part.masks[n], n = word, _first_bits(stop - 64 * word), n + 1
+        start = next_block(parts, start)
+    part.ranges[0], part.n_entries, part.magnitudes = Range(0, n), n, magnitudes
 
 
-cdef inline void divide_rows(
-    const Parts* parts, int64_t at, const Fork* fork, bint are_idle
-) noexcept nogil:
-    """Share a node's rows between its children, keeping their order."""
-    cdef Range* ranges = parts.each[at].idle_ranges if are_idle else parts.each[at].ranges
-    cdef Range both = ranges[fork.node]
+cdef inline void divide_rows(const Parts* parts, int64_t at, const Fork* fork) noexcept nogil:
+    """The child with more entries takes its parent's place, and the other goes to the end."""
+    cdef Part* part = parts.each + at
+    cdef Range both = part.ranges[fork.node]
     cdef const uint8_t* bins = parts.rows.by_column + fork.column * parts.rows.n_rows
-    cdef int32_t* rows = parts.each[at].rows
-    cdef int32_t* right = parts.each[at].spare
-    cdef uint8_t[256] branches
-    cdef int64_t i, j, n, n_right = 0, start = both.start, left = start
-    cdef uint32_t mask
-    cdef vi some
-    # A cut of the bins' order needs no table. The shift wraps missing values round to the left.
-    cdef uint8_t key, n_left = 0, misplaced = 0, shift = not fork.branches[255]
-    for i in range(255):
-        n_left += not fork.branches[i]
-    for i in range(n_left):
-        misplaced |= fork.branches[i]
-    cdef uint8_t first_right = n_left + shift
-    cdef bint is_cut = first_right and not misplaced
-    while start < both.stop:
-        n = min(256, both.stop - start)
-        for i in range(0, n, 4):  # Lists of rows can be read a little past their end.
-            prefetch(bins + rows[start + i + 48])
-            for j in range(4):
-                branches[i + j] = bins[rows[start + i + j]]
-        if is_cut:
-            for i in range(n):
-                key = branches[i] + shift
-                branches[i] = key >= first_right
-        else:
-            for i in range(n):
-                branches[i] = fork.branches[branches[i]]
-        for i in range(n // LANES):
-            some = load(rows + start + i * LANES)
-            mask = equal(load_bytes(branches + i * LANES), splat(<int32_t>0))
-            store(rows + left, compress(some, mask))
-            store(right + n_right, compress(some, mask ^ ((1 << LANES) - 1)))
-            left, n_right = left + count_bits(mask), n_right + LANES - count_bits(mask)
-        for i in range(n - n % LANES, n):
-            rows[left] = right[n_right] = rows[start + i]
-            left, n_right = left + 1 - branches[i], n_right + branches[i]
-        start += n
-    memcpy(rows + left, right, n_right * sizeof(int32_t))
-    ranges[fork.first_child] = Range(both.start, left)
-    ranges[fork.first_child + 1] = Range(left, both.stop)
+    cdef int32_t* words = part.words
+    cdef uint64_t* masks = part.masks
+    cdef int64_t i, word, side = fork.smaller, kept = both.start, end = part.n_entries, moved = end
+    cdef uint64_t mask, leaving, flip = side - 1
+    cdef BinSet right = fork.right
+    for i in range(both.start, both.stop):
+        prefetch(bins + 64 * <int64_t>words[i + 24] + 63)  # Lists can be read past their end.
+        word, mask = words[i], masks[i]
+        leaving = bytes_in_set(bins + 64 * word, right.bits, mask) ^ (mask & flip)
+        words[kept], masks[kept], words[moved], masks[moved] = word, mask ^ leaving, word, leaving
+        kept, moved = kept + (mask != leaving), moved + (leaving != 0)
+    if moved - end > kept - both.start:
+        for i in range(moved - end):
+            words[both.start + i], words[end + i] = words[end + i], words[both.start + i]
+            masks[both.start + i], masks[end + i] = masks[end + i], masks[both.start + i]
+        side, kept, moved = 1 - side, both.start + moved - end, end + kept - both.start
+    part.ranges[fork.first_child + 1 - side] = Range(both.start, kept)
+    part.ranges[fork.first_child + side], part.n_entries = Range(end, moved), moved
+
+
+cdef inline Reader reader_of(
+    const Parts* parts, int64_t node, int64_t first_part, int64_t last_part
+) noexcept nogil:
+    return Reader(parts, node, first_part, last_part, parts.each[first_part].ranges[node].start)
+
+
+cdef inline int64_t read_rows(Reader* reader, int32_t* out, int64_t enough) noexcept nogil:
+    """List the next rows that train, up to 63 more than enough, and return their number."""
+    cdef const Part* part
+    cdef const uint64_t* trained = reader.parts.trained
+    cdef int64_t at, stop, n = 0
+    while reader.part < reader.last_part and n < enough:
+        part = reader.parts.each + reader.part
+        at, stop = reader.entry, part.ranges[reader.node].stop
+        while at < stop and n < enough:
+            n += _list_bits(part.masks[at] & trained[part.words[at]], 64 * part.words[at], out + n)
+            at += 1
+        reader.part, reader.entry = reader.part + (at == stop), at
+        if at == stop and reader.part < reader.last_part:
+            reader.entry = part[1].ranges[reader.node].start
+    return n
+
+
+cdef inline int64_t _list_bits(uint64_t mask, int32_t first, int32_t* out) noexcept nogil:
+    """It writes past the last one, which is quicker than mispredicting where that is."""
+    cdef int64_t i, n = count_bits(mask)
+    cdef uint64_t some
+    cdef vi rows
+    if n <= 4:
+        for i in range(4):
+            out[i], mask = first + lowest_bit(mask | <uint64_t>1 << 63), mask & mask - 1
+        return n
+    rows = add(running_sum(splat(<int32_t>1)), splat(<int32_t>(first - 1)))
+    for i in range(64 // LANES):
+        some = mask >> i * LANES & (1 << LANES) - 1
+        store(out, compress(rows, some))
+        out, rows = out + count_bits(some), add(rows, splat(<int32_t>LANES))
+    return n
 
 
 cdef inline void add_to_scores(
-    const Parts* parts, int64_t at, int64_t leaf, int32_t output, float value
+    const Parts* parts, int64_t at, int32_t output, const double* values, int64_t n_nodes
 ) noexcept nogil:
+    """`values` are by node, and NaN except in leaves. Rows are marked first, to add in one pass."""
     cdef const Part* part = parts.each + at
     cdef float* scores = parts.rows.scores + output * parts.rows.n_rows
-    cdef int64_t i
-    for i in range(part.ranges[leaf].start, part.ranges[leaf].stop):
-        scores[part.rows[i]] += value
-    for i in range(part.idle_ranges[leaf].start, part.idle_ranges[leaf].stop):
-        scores[part.rows[i]] += value
+    cdef uint8_t* leaves = parts.leaves
+    cdef float[256] by_mark
+    cdef int64_t i, node, row, mark, n_marks = 1, start = at * parts.deal
+    cdef uint64_t mask
+    by_mark[0] = 0
+    for node in range(n_nodes):
+        if values[node] != values[node]:
+            continue
+        mark = n_marks if n_marks < 256 else 0
+        if mark:
+            by_mark[mark], n_marks = values[node], n_marks + 1
+        for i in range(part.ranges[node].start, part.ranges[node].stop):
+            row, mask = 64 * <int64_t>part.words[i], part.masks[i]
+            fill_bytes(leaves + row, mark, mask)
+            while mask and not mark:
+                scores[row + lowest_bit(mask)] += <float>values[node]
+                mask &= mask - 1
+    while start < parts.rows.n_rows:
+        for row in range(start, min(start + BLOCK, parts.rows.n_rows)):
+            scores[row] += by_mark[leaves[row]]
+        start = next_block(parts, start)

@@ -1,5 +1,6 @@
 """Grows the trees of boosting one round at a time, and decides how threads share them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from fastclf._core.arrays import Array
 from fastclf._core.dispatch import Kernel
+from fastclf._core.pool import Offer
 from fastclf._core.state import expect_array
 from fastclf._core.threads import Job, for_rows
 from fastclf.ensemble.binning import Bins
@@ -19,10 +21,13 @@ else:
     _boost = Kernel("fastclf.ensemble._boost")
     _shard = Kernel("fastclf.ensemble._shard")
 
-_PART_ROWS = 8192  # A thread with fewer spends more time on merging histograms than it saves.
+_BLOCK = 1024
+_PART_ROWS = 2048  # A thread with fewer spends more time on fetching them than it saves.
+_MERGE_ROWS = 400  # per thread and group: as many are counted in the time that merging takes
 _SIDE_BY_SIDE_CELLS = 2**22  # Up to here, each thread may have its own gradients and histograms.
-_MIN_POOL_BYTES = 2**22
-_SHARED_WORK = 400_000  # A smaller tree is grown before a helper has paid for its waking.
+_MIN_POOL_BYTES = 2**20
+_SHARED_WORK = 50_000  # The steps of a smaller tree are too short to hand over.
+_BRIEF_WORK = 10_000_000  # so short that Ctrl-C can wait for it
 
 
 @dataclass(eq=False)
@@ -75,18 +80,24 @@ class Rows:
         self.scores = np.ascontiguousarray(scores, np.float32)
         self.n_rows, self._is_binary, self._n_jobs = len(y), n_classes == 2, n_jobs
         weights = None if weights is None else weights.astype(np.float32)
+        self._losses = np.zeros((-(-len(y) // _BLOCK), 2))
         self.kernel = _shard.Scores(
-            codes, y, weights, self.scores, self._is_binary, n_training, first_row
+            codes, y, weights, self.scores, self._losses, self._is_binary, n_training, first_row
         )
         for_rows(self.kernel.transpose, len(y), len(codes) / 2, n_jobs)
 
-    def begin_round(self, scores_loss: bool) -> Array | None:
+    def begin_round(
+        self, scores_loss: bool, begin_all: Callable[[bool], None] | None = None
+    ) -> Array | None:
         """Call this before each round. It can give the summed training and validation losses."""
         if self._is_binary and not scores_loss:
             return None
-        begin = partial(self.kernel.begin_round, scores_loss)
-        losses = for_rows(begin, self.n_rows, len(self.scores) / 2 + 1, self._n_jobs)
-        return np.sum(losses, axis=0) if scores_loss else None
+        if begin_all:
+            begin_all(scores_loss)
+        else:
+            begin, work = partial(self.kernel.begin_round, scores_loss), len(self.scores) / 4 + 1
+            for_rows(begin, len(self._losses), _BLOCK * work, self._n_jobs)
+        return self._losses.sum(axis=0) if scores_loss else None
 
 
 def round_seeds(seed: int, number: int, n_outputs: int) -> tuple[int, list[int]]:
@@ -96,39 +107,62 @@ def round_seeds(seed: int, number: int, n_outputs: int) -> tuple[int, list[int]]
 
 
 class Rounds:
-    """Boosting on one machine."""
+    """Boosting on one machine. It must be closed."""
 
     def __init__(self, rows: Rows, bins: Bins, plan: Plan, job: Job) -> None:
         n_threads, n_outputs, group_bins = job.n_threads, len(rows.scores), bins.group_bins
-        n_cells = plan.n_rows * len(bins.sources)
-        self._job, self._n_outputs = job, n_outputs
-        self._work = n_cells + 8 * plan.max_leaves * int(group_bins.sum())
+        n_cells, n_groups = plan.n_rows * len(bins.sources), len(group_bins)
+        self._rows, self._job, self._n_outputs = rows, job, n_outputs
+        self._work = n_cells + 4 * rows.n_rows + 4 * plan.max_leaves * int(group_bins.sum())
         # Whole trees need no synchronising at all; next best are columns, and then rows.
         is_even = n_outputs >= 0.8 * n_threads * -(-n_outputs // n_threads)
-        n_growers = min(n_threads, n_outputs) if is_even and n_cells < _SIDE_BY_SIDE_CELLS else 1
-        n_parts = min(n_threads // n_growers, plan.n_rows // _PART_ROWS) or 1
-        if len(group_bins) >= 8 * n_threads:
-            n_parts = 1
-        self._n_workers = min(n_threads // n_growers, max(n_parts, len(group_bins)))
-        if self._work < _SHARED_WORK:
-            self._n_workers = n_parts = 1
+        is_small = n_cells < _SIDE_BY_SIDE_CELLS
+        n_growers = n_threads if is_even and is_small else 1
+        n_workers = n_threads // n_growers if self._work >= _SHARED_WORK else 1
+        n_parts = min(n_workers, plan.n_rows // _PART_ROWS) or 1
+        n_workers = min(n_workers, max(n_parts, n_groups))
+        is_wide = n_parts == 1 or n_groups >= 8 * n_workers
+        many_rows = 0 if is_wide else _MERGE_ROWS * n_parts * n_groups
+        pool_bytes = max(_MIN_POOL_BYTES, 3 * n_cells // 2) // n_growers
         self._idle = []
-        for _ in range(n_growers):
-            shard = _shard.Shard(rows.kernel, group_bins, n_parts, 2 * plan.max_leaves, job)
-            pool_bytes = max(_MIN_POOL_BYTES, 3 * n_cells // 2)
-            self._idle.append(_boost.Grower(bins, plan, shard, self._n_workers, pool_bytes))
+        for _ in range(min(n_growers, n_outputs)):
+            shard = _shard.Shard(rows.kernel, group_bins, n_parts, plan.max_leaves, job)
+            self._idle.append(_boost.Grower(bins, plan, shard, n_workers, many_rows, pool_bytes))
+        self._helpers: dict[int, Offer | None] = dict.fromkeys(range(1, n_workers))
+
+    def begin_round(self, scores_loss: bool) -> Array | None:
+        """As `Rows.begin_round`."""
+        return self._rows.begin_round(scores_loss, self._begin_all if self._helpers else None)
 
     def grow(self, row_seed: int, column_seeds: list[int]) -> list[BoostedTree]:
         """A tree for each output, added to the scores."""
 
         def grow_one(output: int) -> BoostedTree:
             grower = self._idle.pop()
-            grower.prepare(output, row_seed, column_seeds[output])
-            self._job.map(grower.work, range(self._n_workers), self._work)
-            tree = BoostedTree(**grower.fields())
-            self._idle.append(grower)
-            return tree
+            try:
+                self._lead(partial(grower.grow, output, row_seed, column_seeds[output]), grower)
+                return BoostedTree(**grower.fields())
+            finally:
+                self._idle.append(grower)
 
         if len(self._idle) == 1:
             return list(map(grow_one, range(self._n_outputs)))
         return self._job.map(grow_one, range(self._n_outputs), self._work * self._n_outputs)
+
+    def close(self) -> None:
+        for grower in self._idle:
+            grower.dismiss()
+        for helper in filter(None, self._helpers.values()):
+            helper.withdraw()
+            helper.wait(1)
+
+    def _begin_all(self, scores_loss: bool) -> None:
+        self._lead(partial(self._idle[0].begin_round, scores_loss), self._idle[0])
+
+    def _lead(self, task: Callable[[], None], grower: "_boost.Grower") -> None:
+        """Waking a thread can take as long as a tree, so helpers linger between tasks."""
+        for worker, helper in self._helpers.items():
+            if helper is None or helper.wait(0):
+                helper = Offer(partial(grower.assist, worker))
+                self._helpers[worker] = helper if helper.post() else None
+        self._job.run(task, 0 if self._work < _BRIEF_WORK else self._work)

@@ -1,20 +1,29 @@
 # Grows one boosted tree: the order of the steps, and how threads share each.
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.math cimport NAN
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
+from fastclf._core.simd cimport atomic_add
 from fastclf._core.watch cimport stopped
-from fastclf.ensemble.counting cimport count_rows
+from fastclf.ensemble.counting cimport FEW_ROWS, Chunk, count_few, count_rows, read_few
 from fastclf.ensemble.crew cimport Crew, share
-from fastclf.ensemble.gains cimport Split, list_branches, search_group
+from fastclf.ensemble.gains cimport Split, search_group
+from fastclf.ensemble.gradients cimport BLOCK, begin_block
 from fastclf.ensemble.histograms cimport (
     GROUP, GROUP_SIZE, MISSING_BIN, Sums, bin_sums, clear_group, combine_groups, count_of, plus,
 )
-from fastclf.ensemble.leaves cimport Leaves, Node, leaf_value, plant, settle, split_next
-from fastclf.ensemble.parts cimport Fork, Parts, add_to_scores, begin_tree, divide_rows
+from fastclf.ensemble.leaves cimport Leaves, leaf_value, plant, settle, split_next
+from fastclf.ensemble.parts cimport (
+    Parts, add_to_scores, begin_tree, divide_rows, next_block, reader_of,
+)
 
 cdef enum:
     SPAN = 8  # groups whose bins share a row's cache line
-    SHARED_ROWS = 1024  # per part; fewer are not worth a histogram for each part
+    SHARED_ENTRIES = 200  # per part; fewer are divided before another thread has heard of it
+
+cdef struct Found:
+    Split[2] best  # by fresh node
+    uint8_t[96] apart  # from the cache lines of other threads
 
 cdef struct Growth:
     Leaves leaves
@@ -22,33 +31,53 @@ cdef struct Growth:
     const Parts* parts  # NULL if the rows are elsewhere
     int32_t output
     uint64_t row_seed
+    bint scores_loss
+    int64_t many_rows  # From here on, threads share a node by rows and not by columns. 0 for never.
     int64_t** partials  # for each part, a histogram for each fresh node
     int64_t n_partials  # 0 if the search counts the rows itself
     int64_t span  # groups per task of the search
     int64_t n_tasks
-    Split* found  # by task and fresh node
-    int64_t** scratch  # by worker: a span for each fresh node
+    Found* found  # by task
+    int64_t** scratch  # by worker: a span of a histogram
+    Chunk* chunks  # by worker and fresh node
+    double* values  # by node
+
+
+cdef inline void begin_round(Growth* g, bint scores_loss) noexcept nogil:
+    g.scores_loss = scores_loss
+    share(&g.crew, _begin_round, g.parts.n, True)
 
 
 cdef inline void grow_tree(Growth* g, uint64_t seed) noexcept nogil:
     cdef Leaves* t = &g.leaves
-    cdef int64_t at, n_rows, n_parts = g.parts.n
+    cdef int64_t at, n_parts = g.parts.n
     cdef int64_t[2] magnitudes = [0, 0]
+    atomic_add(&g.crew.is_busy, 1)
     share(&g.crew, _begin, n_parts, True)
     for at in range(2 * n_parts):
         magnitudes[at % 2] += g.parts.each[at // 2].magnitudes[at % 2]
     plant(t, magnitudes, seed)
-    g.n_partials = n_parts if n_parts > 1 else 0
-    share(&g.crew, _divide_and_count, n_parts, True)
-    search(g)
-    while split_next(t):
-        n_rows = count_of(t.nodes[t.fresh[t.is_counted[1]]].sums, &t.terms.scales)
-        g.n_partials = n_parts if n_parts > 1 and n_rows >= SHARED_ROWS * n_parts else 0
-        n_rows = count_of(t.nodes[t.fork.node].sums, &t.terms.scales)
-        share(&g.crew, _divide_and_count, n_parts, n_rows >= SHARED_ROWS)
+    while True:
+        g.n_partials = n_parts if 0 < g.many_rows <= _most_counted(t) else 0
+        span = g.parts.each.ranges[t.fork.node]
+        share(
+            &g.crew, _divide_and_count, n_parts,
+            g.n_partials or span.stop - span.start >= SHARED_ENTRIES,
+        )
         if not stopped(&g.parts.watch):
             search(g)
+        if not split_next(t):
+            break
+    for at in range(t.n_nodes):
+        g.values[at] = NAN if t.nodes[at].first_child else leaf_value(t, at)
     share(&g.crew, _end, n_parts, True)
+    atomic_add(&g.crew.is_busy, -1)
+
+
+cdef inline int64_t _most_counted(const Leaves* t) noexcept nogil:
+    if t.n_nodes == 1:
+        return t.plan.n_rows
+    return count_of(t.nodes[t.fresh[t.is_counted[1]]].sums, &t.terms.scales)
 
 
 cdef inline void search(Growth* g) noexcept nogil:
@@ -60,11 +89,19 @@ cdef inline void search(Growth* g) noexcept nogil:
         share(&g.crew, _search, g.n_tasks, True)
     for side in range(2):
         if g.leaves.is_searched[side]:
-            best = g.found + side
+            best = g.found.best + side
             for task in range(g.n_tasks):
-                if g.found[2 * task + side].score > best.score:
-                    best = g.found + 2 * task + side
+                if g.found[task].best[side].score > best.score:
+                    best = g.found[task].best + side
             settle(&g.leaves, side, best)
+
+
+cdef inline void _begin_round(void* context, int64_t part, int64_t worker) noexcept nogil:
+    cdef Growth* g = <Growth*>context
+    cdef int64_t start = part * g.parts.deal
+    while start < g.parts.rows.n_rows and not stopped(&g.parts.watch):
+        begin_block(g.parts.rows, start // BLOCK, g.scores_loss)
+        start = next_block(g.parts, start)
 
 
 cdef inline void _begin(void* context, int64_t part, int64_t worker) noexcept nogil:
@@ -77,45 +114,48 @@ cdef inline void _divide_and_count(void* context, int64_t part, int64_t worker) 
     cdef Leaves* t = &g.leaves
     cdef int64_t side, first, last
     if t.n_nodes > 1:
-        divide_rows(g.parts, part, &t.fork, False)
+        divide_rows(g.parts, part, &t.fork)
     for side in range(2 if g.n_partials else 0):
         last = 0
         while t.is_counted[side] and last < t.layout.n_groups:
             first, last = last, min(last + SPAN, t.layout.n_groups)
             out = g.partials[2 * part + side] + first * GROUP_SIZE
-            _count(g, side, part, part + 1, first, last, out)
+            _count(g, side, part, part + 1, first, last, g.chunks + 2 * worker, out)
 
 
 cdef inline void _count(
     const Growth* g, int side, int64_t first_part, int64_t last_part, int64_t first, int64_t last,
-    int64_t* out,
+    Chunk* chunk, int64_t* out,
 ) noexcept nogil:
     cdef const Leaves* t = &g.leaves
     cdef int64_t at
     for at in range(first, last):
         clear_group(out + (at - first) * GROUP_SIZE, t.layout.group_bins[at])
-    for at in range(first_part, last_part):
-        count_rows(g.parts, at, t.fresh[side], &t.terms.scales, first, last, out)
+    reader = reader_of(g.parts, t.fresh[side], first_part, last_part)
+    count_rows(reader, chunk, &t.terms.scales, first, last, out)
 
 
 cdef inline void _search(void* context, int64_t task, int64_t worker) noexcept nogil:
     cdef Growth* g = <Growth*>context
     cdef const Leaves* t = &g.leaves
-    cdef int64_t first = task * g.span, last = min(first + g.span, t.layout.n_groups)
+    cdef int64_t side, first = task * g.span, last = min(first + g.span, t.layout.n_groups)
     cdef Split[2] best
-    best[0].score = best[1].score = 0
-    best[0].column = best[1].column = -1
-    # With few rows, one group at a time stays in the L1 cache from clearing to searching.
-    cdef int64_t n_rows = count_of(t.nodes[t.fresh[t.is_counted[1]]].sums, &t.terms.scales)
-    cdef int64_t step = 1 if t.n_nodes > 1 and n_rows < 128 else g.span
+    # Few rows are read once, and a group at a time stays in the L1 cache until it is searched.
+    cdef bint are_few = not g.n_partials and _most_counted(t) < FEW_ROWS
+    for side in range(2):
+        best[side].score, best[side].column = t.least_scores[side], -1
+        if are_few and t.is_counted[side]:
+            reader = reader_of(g.parts, t.fresh[side], 0, g.parts.n)
+            read_few(reader, g.chunks + 2 * worker + side, &t.terms.scales)
+    cdef int64_t step = 1 if are_few else g.span
     while first < last:
-        _search_groups(g, first, min(first + step, last), g.scratch[worker], best)
+        _search_groups(g, first, min(first + step, last), worker, are_few, best)
         first += step
-    g.found[2 * task], g.found[2 * task + 1] = best[0], best[1]
+    g.found[task].best = best
 
 
 cdef inline void _search_groups(
-    Growth* g, int64_t first, int64_t last, int64_t* scratch, Split* best
+    Growth* g, int64_t first, int64_t last, int64_t worker, bint are_few, Split* best
 ) noexcept nogil:
     cdef Leaves* t = &g.leaves
     cdef int64_t* histograms[2]
@@ -125,9 +165,12 @@ cdef inline void _search_groups(
     cdef Sums total
     for side in range(2 if t.n_nodes > 1 else 1):
         group = t.nodes[t.fresh[side]].histogram
-        histograms[side] = group + first * GROUP_SIZE if group else scratch
-        if t.is_counted[side] and not g.n_partials:
-            _count(g, side, 0, g.parts.n, first, last, histograms[side])
+        histograms[side] = group + first * GROUP_SIZE if group else g.scratch[worker]
+        if t.is_counted[side] and are_few:
+            clear_group(histograms[side], t.layout.group_bins[first])
+            count_few(g.parts, g.chunks + 2 * worker + side, first, histograms[side])
+        elif t.is_counted[side] and not g.n_partials:
+            _count(g, side, 0, g.parts.n, first, last, g.chunks + 2 * worker, histograms[side])
         for at in range(first, last):
             group, n_bins = histograms[side] + (at - first) * GROUP_SIZE, t.layout.group_bins[at]
             if t.is_counted[side] and g.n_partials:
@@ -164,16 +207,6 @@ cdef inline Sums _total(const int64_t* group, int64_t n_bins) noexcept nogil:
 
 
 cdef inline void _end(void* context, int64_t part, int64_t worker) noexcept nogil:
-    """Send the idle rows down the finished tree, and add its leaves to the scores."""
     cdef Growth* g = <Growth*>context
-    cdef const Node* node
-    cdef Fork fork
-    cdef int64_t at
-    for at in range(0 if stopped(&g.parts.watch) else g.leaves.n_nodes):
-        node = g.leaves.nodes + at
-        if node.first_child:
-            fork.node, fork.first_child, fork.column = at, node.first_child, node.split.column
-            list_branches(&g.leaves.terms, &node.split, fork.branches)
-            divide_rows(g.parts, part, &fork, True)
-        else:
-            add_to_scores(g.parts, part, at, g.output, leaf_value(&g.leaves, at))
+    if not stopped(&g.parts.watch):
+        add_to_scores(g.parts, part, g.output, g.values, g.leaves.n_nodes)

@@ -11,7 +11,7 @@ from fastclf._core.params import is_integer
 from fastclf._core.rows import take
 from fastclf._folds import Folds, rows_by_class
 from fastclf._scoring import HeldOut, as_scorer, score_model
-from fastclf.ensemble.rounds import Rows
+from fastclf.ensemble.rounds import Rounds, Rows
 
 if TYPE_CHECKING:
     from fastclf.ensemble.boosting import HistGradientBoostingClassifier
@@ -80,9 +80,9 @@ class Monitor:
         model.train_score_ = model.train_score_[:-1]
         model.validation_score_ = model.validation_score_[:-1]
 
-    def should_stop(self) -> bool:
+    def should_stop(self, rounds: Rounds) -> bool:
         """Begin a round, and say whether the last ones have failed to improve the score."""
-        model, losses = self._model, self._rows.begin_round(self._scorer is None)
+        model, losses = self._model, rounds.begin_round(self._scorer is None)
         for at, name in enumerate(("train_score_", "validation_score_")[: len(self._samples)]):
             score = self._score(at) if losses is None else -losses[at] / self._totals[at]
             history = np.append(getattr(model, name), score)
