@@ -11,11 +11,13 @@ from fastclf._core.simd cimport atomic_add
 from fastclf.ensemble.counting cimport Chunk
 from fastclf.ensemble.crew cimport Seat, assist
 from fastclf.ensemble.gains cimport Split
-from fastclf.ensemble.histograms cimport GROUP, GROUP_SIZE, MISSING_BIN, Layout, count_of, has_bin
+from fastclf.ensemble.histograms cimport (
+    GROUP, GROUP_SIZE, MISSING_BIN, SPAN, Layout, count_of, has_bin,
+)
 from fastclf.ensemble.leaves cimport Leaves, Node, leaf_value, plant, split_next
 from fastclf.ensemble.memory cimport zeros
 from fastclf.ensemble.parts cimport Fork, Parts
-from fastclf.ensemble.steps cimport SPAN, Found, Growth, begin_round, grow_tree, search
+from fastclf.ensemble.steps cimport Found, Growth, begin_round, grow_tree, search
 
 
 cdef class Grower:

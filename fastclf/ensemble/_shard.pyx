@@ -3,13 +3,13 @@
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from fastclf._core.matrix cimport address
 from fastclf._core.watch cimport watch
 from fastclf.ensemble.counting cimport Chunk, count_rows
 from fastclf.ensemble.gradients cimport BLOCK, Rows, begin_block
-from fastclf.ensemble.histograms cimport GROUP, GROUP_SIZE, Layout, Scales
+from fastclf.ensemble.histograms cimport GROUP, GROUP_SIZE, Layout, Scales, row_offset, row_step
 from fastclf.ensemble.memory cimport zeros
 from fastclf.ensemble.parts cimport (
     Fork, Part, Parts, Range, add_to_scores, begin_tree, divide_rows, reader_of,
@@ -21,15 +21,16 @@ cdef class Scores:
 
     cdef Rows rows
     cdef list owners
-    cdef int64_t n_columns, step
+    cdef int64_t n_columns, n_groups
 
     def __init__(self, codes, y, weights, scores, losses, is_binary, n_training, first_row):
         self.n_columns, n = codes.shape
         self.owners = [codes, y, weights, scores, losses]
-        self.step, n_totals = (self.n_columns + GROUP - 1) & -GROUP, 0 if is_binary else n
+        self.n_groups, n_totals = (self.n_columns + GROUP - 1) // GROUP, 0 if is_binary else n
         self.rows = Rows(
             n, n_training, first_row, <const uint8_t*>address(codes),
-            <const uint8_t*>zeros(self.owners, self.step * n), <const int32_t*>address(y),
+            <const uint8_t*>zeros(self.owners, GROUP * self.n_groups * n),
+            <const int32_t*>address(y),
             <const float*>address(weights), is_binary, len(scores), <float*>address(scores),
             <float*>zeros(self.owners, 4 * n_totals), <float*>zeros(self.owners, 4 * n_totals),
             <double*>address(losses),
@@ -37,17 +38,23 @@ cdef class Scores:
 
     def transpose(self, int64_t start, int64_t stop):
         """Copy these rows' bins to row-major order. Every row needs it before the first tree."""
-        cdef int64_t i, column, n, n_rows = self.rows.n_rows, step = self.step
+        cdef int64_t i, j, group, step, n, n_rows = self.rows.n_rows
         cdef const uint8_t* source
         cdef uint8_t* out
+        cdef uint64_t[128] words
         with nogil:
             while start < stop:
-                n = min(64, stop - start)
-                for column in range(self.n_columns):
-                    source = self.rows.by_column + column * n_rows + start
-                    out = <uint8_t*>self.rows.by_row + start * step + column
+                n = min(128, stop - start)
+                for group in range(self.n_groups):
+                    memset(words, 0, sizeof(words))
+                    for j in range(min(GROUP, self.n_columns - GROUP * group)):
+                        source = self.rows.by_column + (GROUP * group + j) * n_rows + start
+                        for i in range(n):
+                            words[i] |= <uint64_t>source[i] << 8 * j
+                    step = row_step(self.n_groups, group)
+                    out = <uint8_t*>self.rows.by_row + row_offset(n_rows, group) + start * step
                     for i in range(n):
-                        out[i * step] = source[i]
+                        memcpy(out + i * step, words + i, GROUP)
                 start += n
 
     def begin_round(self, bint scores_loss, int64_t first, int64_t last):

@@ -28,7 +28,7 @@ from fastclf.tree.columns import column_kinds
 _AUTO_STOPPING_ROWS = 10_000
 MAX_PAGES = 32
 # Coarse gradients are quicker to count. They serve for many rows of comparable weight.
-_COARSE_BITS, _FINE_BITS, _COARSE_ROWS, _COARSE_SPREAD = 12, 50, 10_000, 30
+_COARSE_BITS, _FINE_BITS, _COARSE_ROWS, _COARSE_SPREAD = 12, 50, 2500, 30
 MAX_NEWTON_STEP = 10.0
 
 

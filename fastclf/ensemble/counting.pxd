@@ -9,7 +9,9 @@ from fastclf._core.simd cimport (
 )
 from fastclf._core.watch cimport stopped
 from fastclf.ensemble.gradients cimport hessians_of, narrow
-from fastclf.ensemble.histograms cimport BIN_SIZE, GROUP, GROUP_SIZE, MISSING_BIN, Scales
+from fastclf.ensemble.histograms cimport (
+    BIN_SIZE, GROUP, GROUP_SIZE, MISSING_BIN, Scales, row_offset, row_step,
+)
 from fastclf.ensemble.parts cimport Parts, Reader, read_rows
 
 cdef enum:
@@ -22,7 +24,7 @@ cdef enum:
     AHEAD = 24
 
 cdef struct Chunk:
-    int64_t[2 * GROUP * 256] sums  # narrow, for two groups; zero between uses
+    int64_t[GROUP * 256] sums  # narrow; zero between uses
     int64_t[2 * ROOM] words  # one per row if narrow, otherwise two
     float[ROOM] gradients  # scaled
     float[ROOM] hessians
@@ -45,7 +47,9 @@ cdef inline void count_rows(
             n = _narrow_rows(chunk, start)
             if n * (last - first) >= 2 * n_bins:
                 _narrow(chunk, start, n)
-                _count_narrow(parts, chunk, start, n, scales, first, last, out)
+                for group in range(first, last):
+                    own = out + (group - first) * GROUP_SIZE
+                    _count_narrow(parts, chunk, start, n, group, scales.hessian_bits, own)
             else:
                 n = min(chunk.n - start, 16 * STRIDE if n == 0 == start else 4 * STRIDE)
                 _widen(chunk, start, n, scales)
@@ -118,7 +122,9 @@ cdef inline int64_t _narrow_rows(const Chunk* chunk, int64_t start) noexcept nog
     return fitting - start
 
 
-cdef inline void _widen(Chunk* chunk, int64_t start, int64_t n, const Scales* scales) noexcept nogil:
+cdef inline void _widen(
+    Chunk* chunk, int64_t start, int64_t n, const Scales* scales
+) noexcept nogil:
     cdef int64_t i, least = (<int64_t>1 << scales.hessian_bits) + 1  # Hessians round up.
     for i in range(n):
         chunk.words[2 * i] = <int64_t>chunk.gradients[start + i]
@@ -138,8 +144,8 @@ cdef inline void _count_wide(
     const Parts* parts, const Chunk* chunk, int64_t start, int64_t n, int64_t group, int64_t* out
 ) noexcept nogil:
     """A constant width unrolls the loop. Columns past the last are in the bin 0."""
-    cdef const uint8_t* bins = parts.rows.by_row + group * GROUP
-    cdef int64_t step = parts.layout.n_groups * GROUP
+    cdef const uint8_t* bins = parts.rows.by_row + row_offset(parts.rows.n_rows, group)
+    cdef int64_t step = row_step(parts.layout.n_groups, group)
     if parts.layout.n_columns - group * GROUP > 4:
         _add_pairs(chunk.rows + start, chunk.words, n, bins, step, 8, out)
     else:
@@ -161,33 +167,25 @@ cdef inline void _add_pairs(
 
 
 cdef inline void _count_narrow(
-    const Parts* parts, Chunk* chunk, int64_t start, int64_t n, const Scales* scales,
-    int64_t first, int64_t last, int64_t* out,
+    const Parts* parts, Chunk* chunk, int64_t start, int64_t n, int64_t group,
+    int64_t hessian_bits, int64_t* out,
 ) noexcept nogil:
     cdef const int32_t* rows = chunk.rows + start
-    cdef const uint8_t* bins
-    cdef int64_t* sums
-    cdef int64_t i, width, step = parts.layout.n_groups * GROUP
-    while first < last:
-        bins = parts.rows.by_row + first * GROUP
-        width = min(min(last * GROUP, parts.layout.n_columns) - first * GROUP, 16)
-        if width > 12:
-            _add_words(rows, chunk.words, n, bins, step, 16, chunk.sums)
-        elif width > 10:
-            _add_words(rows, chunk.words, n, bins, step, 12, chunk.sums)
-        elif width > 8:
-            _add_words(rows, chunk.words, n, bins, step, 10, chunk.sums)
-        elif width > 6:
-            _add_words(rows, chunk.words, n, bins, step, 8, chunk.sums)
-        elif width > 4:
-            _add_words(rows, chunk.words, n, bins, step, 6, chunk.sums)
-        else:
-            _add_words(rows, chunk.words, n, bins, step, 4, chunk.sums)
-        for i in range(1 + (width > GROUP)):
-            sums = chunk.sums + i * 256 * GROUP
-            _unpack(sums, 0, parts.layout.group_bins[first] * GROUP, scales.hessian_bits, out)
-            _unpack(sums, MISSING_BIN * GROUP, 256 * GROUP, scales.hessian_bits, out)
-            first, out = first + 1, out + GROUP_SIZE
+    cdef const uint8_t* bins = parts.rows.by_row + row_offset(parts.rows.n_rows, group)
+    cdef int64_t step = row_step(parts.layout.n_groups, group)
+    cdef int64_t width = parts.layout.n_columns - group * GROUP
+    if width > 6:
+        _add_words(rows, chunk.words, n, bins, step, 8, chunk.sums)
+    elif width > 4:
+        _add_words(rows, chunk.words, n, bins, step, 6, chunk.sums)
+    elif width > 2:
+        _add_words(rows, chunk.words, n, bins, step, 4, chunk.sums)
+    elif width > 1:
+        _add_words(rows, chunk.words, n, bins, step, 2, chunk.sums)
+    else:
+        _add_words(rows, chunk.words, n, bins, step, 1, chunk.sums)
+    _unpack(chunk.sums, 0, parts.layout.group_bins[group] * GROUP, hessian_bits, out)
+    _unpack(chunk.sums, MISSING_BIN * GROUP, 256 * GROUP, hessian_bits, out)
 
 
 cdef inline void _add_words(
@@ -200,7 +198,7 @@ cdef inline void _add_words(
         prefetch(bins + rows[i + AHEAD] * step)
         row, word = bins + rows[i] * step, words[i]
         for j in range(width):
-            (sums + j // GROUP * 256 * GROUP + j % GROUP)[<int64_t>row[j] * GROUP] += word
+            (sums + j)[<int64_t>row[j] * GROUP] += word
 
 
 cdef inline void _unpack(

@@ -17,7 +17,7 @@ cdef struct Rows:  # those of one machine; the validation rows come last
     int64_t n_training
     int64_t first_row  # its place among the rows of all machines
     const uint8_t* by_column
-    const uint8_t* by_row  # the same bins, each row padded to whole groups
+    const uint8_t* by_row  # the same bins, padded to whole groups; see `row_step`
     const int32_t* y
     const float* weights  # at most 1; NULL if all are equal
     bint is_binary

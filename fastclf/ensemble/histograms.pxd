@@ -9,6 +9,7 @@ from libc.string cimport memset
 
 cdef enum:
     GROUP = 8
+    SPAN = 8  # groups whose bins share a row's cache line
     MISSING_BIN = 255
     BIN_SIZE = 2 * GROUP
     GROUP_SIZE = 256 * BIN_SIZE
@@ -29,6 +30,15 @@ cdef struct Layout:
 
 cdef struct BinSet:  # as `bytes_in_set` reads it
     uint8_t[32] bits
+
+
+cdef inline int64_t row_step(int64_t n_groups, int64_t group) noexcept nogil:
+    """Bins by row are laid out as [span][row][column], and the last span may be narrower."""
+    return min(n_groups - group // SPAN * SPAN, SPAN) * GROUP
+
+
+cdef inline int64_t row_offset(int64_t n_rows, int64_t group) noexcept nogil:
+    return (group // SPAN * SPAN * n_rows + group % SPAN) * GROUP
 
 
 cdef inline bint has_bin(const BinSet* bins, int64_t code) noexcept nogil:

@@ -148,6 +148,8 @@ cdef inline void _equip(Leaves* t, int side, int64_t n_rows) noexcept nogil:
     """Give a node to be searched its columns, and a histogram to keep if that pays."""
     cdef Node* node = t.nodes + t.fresh[side]
     cdef int64_t j, wanted = t.plan.max_features
+    if not (node.histogram or t.n_free) and n_rows >= t.keep_rows:
+        _evict(t, n_rows)
     if not node.histogram and t.n_free and n_rows >= t.keep_rows:
         t.n_free -= 1
         node.histogram = t.pool[t.n_free]
@@ -158,6 +160,19 @@ cdef inline void _equip(Leaves* t, int side, int64_t n_rows) noexcept nogil:
         wanted -= t.is_allowed[side][j]
     for j in range(t.n_sources, t.layout.n_columns):
         t.is_allowed[side][j] = t.is_allowed[side][t.sources[j]]
+
+
+cdef inline void _evict(Leaves* t, int64_t n_rows) noexcept nogil:
+    """Free the histogram of the smallest leaf, if that has fewer rows."""
+    cdef Node* node
+    cdef Node* smallest = NULL
+    cdef int64_t at
+    for at in range(min(t.n_queued, SHORT_QUEUE)):
+        node = t.nodes + t.queue[at]
+        if node.histogram and count_of(node.sums, &t.terms.scales) < n_rows:
+            smallest, n_rows = node, count_of(node.sums, &t.terms.scales)
+    if smallest:
+        _release(t, smallest)
 
 
 cdef inline void settle(Leaves* t, int side, const Split* split) noexcept nogil:

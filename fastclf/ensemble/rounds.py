@@ -23,8 +23,9 @@ else:
 
 _BLOCK = 1024
 _PART_ROWS = 2048  # A thread with fewer spends more time on fetching them than it saves.
-_MERGE_ROWS = 400  # per thread and group: as many are counted in the time that merging takes
-_SIDE_BY_SIDE_CELLS = 2**22  # Up to here, each thread may have its own gradients and histograms.
+_MERGE_ROWS = 150  # per thread and group: as many are counted in the time that merging takes
+_FEW_CELLS = 2**21  # Threads that share a tree of so few lose a third of their time.
+_GROWER_BYTES = 10  # per row, for its gradients and nodes
 _MIN_POOL_BYTES = 2**20
 _SHARED_WORK = 50_000  # The steps of a smaller tree are too short to hand over.
 _BRIEF_WORK = 10_000_000  # so short that Ctrl-C can wait for it
@@ -115,9 +116,10 @@ class Rounds:
         self._rows, self._job, self._n_outputs = rows, job, n_outputs
         self._work = n_cells + 4 * rows.n_rows + 4 * plan.max_leaves * int(group_bins.sum())
         # Whole trees need no synchronising at all; next best are columns, and then rows.
-        is_even = n_outputs >= 0.8 * n_threads * -(-n_outputs // n_threads)
-        is_small = n_cells < _SIDE_BY_SIDE_CELLS
-        n_growers = n_threads if is_even and is_small else 1
+        balance = n_outputs / (n_threads * -(-n_outputs // n_threads))
+        is_even = balance >= (0.7 if n_cells < _FEW_CELLS else 0.85)
+        has_room = n_cells < _FEW_CELLS or _GROWER_BYTES * (n_threads - 2) <= len(bins.sources)
+        n_growers = n_threads if is_even and has_room else 1
         n_workers = n_threads // n_growers if self._work >= _SHARED_WORK else 1
         n_parts = min(n_workers, plan.n_rows // _PART_ROWS) or 1
         n_workers = min(n_workers, max(n_parts, n_groups))
@@ -128,6 +130,8 @@ class Rounds:
         for _ in range(min(n_growers, n_outputs)):
             shard = _shard.Shard(rows.kernel, group_bins, n_parts, plan.max_leaves, job)
             self._idle.append(_boost.Grower(bins, plan, shard, n_workers, many_rows, pool_bytes))
+        # A long tree is grown off the calling thread, which then can take Ctrl-C.
+        self._lone_work = self._work if n_growers == 1 and self._work > _BRIEF_WORK else 0
         self._helpers: dict[int, Offer | None] = dict.fromkeys(range(1, n_workers))
 
     def begin_round(self, scores_loss: bool) -> Array | None:
@@ -165,4 +169,4 @@ class Rounds:
             if helper is None or helper.wait(0):
                 helper = Offer(partial(grower.assist, worker))
                 self._helpers[worker] = helper if helper.post() else None
-        self._job.run(task, 0 if self._work < _BRIEF_WORK else self._work)
+        self._job.run(task, self._lone_work)

@@ -10,7 +10,8 @@ from fastclf.ensemble.crew cimport Crew, share
 from fastclf.ensemble.gains cimport Split, search_group
 from fastclf.ensemble.gradients cimport BLOCK, begin_block
 from fastclf.ensemble.histograms cimport (
-    GROUP, GROUP_SIZE, MISSING_BIN, Sums, bin_sums, clear_group, combine_groups, count_of, plus,
+    GROUP, GROUP_SIZE, MISSING_BIN, SPAN, Sums, bin_sums, clear_group, combine_groups, count_of,
+    plus,
 )
 from fastclf.ensemble.leaves cimport Leaves, leaf_value, plant, settle, split_next
 from fastclf.ensemble.parts cimport (
@@ -18,7 +19,6 @@ from fastclf.ensemble.parts cimport (
 )
 
 cdef enum:
-    SPAN = 8  # groups whose bins share a row's cache line
     SHARED_ENTRIES = 200  # per part; fewer are divided before another thread has heard of it
 
 cdef struct Found:

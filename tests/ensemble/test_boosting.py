@@ -86,6 +86,29 @@ def test_scores_are_the_sum_of_the_trees(isa, data, dtype):
         assert_array_equal(stages[-1], getattr(model, name)(X))
 
 
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_training_follows_the_scores_of_large_trees(isa, n_jobs):
+    X, y = table(9000, n_levels=200)
+    model = Boosting(max_iter=3, max_leaf_nodes=None, min_samples_leaf=2, subsample=0.9)
+    model.set_params(early_stopping=True, validation_fraction=None, random_state=0, n_jobs=n_jobs)
+    y[::3] = 1 - y[::3]
+    assert model.fit(X, y).trees_[0].n_leaves > 300
+    expected = [-log_loss(y, chances) for chances in model.staged_predict_proba(X)]
+    assert_allclose(model.train_score_[1:], expected, 1e-6)
+
+
+@pytest.mark.parametrize("n_rare", [3, 300, 3000])
+def test_sums_do_not_overflow_where_a_few_rows_have_all_the_gradient(isa, n_rare):
+    X, _ = numbers(60_000, n_columns=4, n_values=3)
+    y = np.arange(len(X)) < n_rare
+    X[:n_rare, 0], weights = 0, np.where(y, 30.0, 1)
+    model = Boosting(max_iter=3, max_leaf_nodes=4, early_stopping=False).fit(X, y, weights)
+    for tree, g, h in with_slopes(model, X, y, weights):
+        for node, own in rows_by_node(tree, X).items():
+            assert tree.n_node_samples[node] == len(own)
+            assert_allclose(tree.value[node], -0.1 * g[own].sum() / h[own].sum(), 0.03, 1e-3)
+
+
 def test_a_thousand_levels():
     frame, y = table(40_000, n_levels=1000)
     model = Boosting(max_iter=30, random_state=0).fit(frame[:35_000], y[:35_000])
