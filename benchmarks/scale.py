@@ -4,10 +4,12 @@ Run as `python -m benchmarks.scale JOB`. Each prints a Markdown table.
 """
 
 import argparse
+import compileall
 import json
 import pickle
 import time
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,6 +21,7 @@ from .process import python
 from .records import Supply
 
 N_COLUMNS, CHUNK_ROWS = 50, 100_000
+_REPEATS = 3
 
 
 def _rows(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -42,9 +45,19 @@ def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
 
 _STREAMERS = {
     "fastclf": """
+import pandas, pyarrow.compute, pyarrow.csv  # as for the peer, imports are not timed
 from fastclf import SGDClassifier
 from fastclf.io import fit_stream, iter_batches
 train = lambda: fit_stream(SGDClassifier(**params), iter_batches(path, "y"), epochs=epochs)
+""",
+    "fastclf train --stream": """
+from fastclf import load
+from fastclf.cli import main
+def train():
+    sys.argv[1:] = "train", path, "-t", "y", "-m", "sgd", "-p", "loss=log_loss", "--stream"
+    sys.argv += "--epochs", str(epochs), "-o", path + ".model"
+    assert not main()
+    return load(path + ".model")
 """,
     "pandas and scikit-learn": """
 import pandas as pd
@@ -69,12 +82,19 @@ start = time.perf_counter()
 model = train()
 seconds = time.perf_counter() - start
 peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
-print(json.dumps([seconds, peak, model.coef_[0].tolist(), float(model.intercept_[0])]))
+import numpy as np
+X, y = np.load(test + ".X.npy", "r"), np.load(test + ".y.npy")
+print(json.dumps([seconds, peak, model.score(X, y)]))
 """
+_CAP = "import resource; resource.setrlimit(resource.RLIMIT_DATA, ({0}, {0}))\n"
+_LEAST_CAP = 2**29  # the libraries reserve most of this, whatever the file
 
 
-def stream(n_rows: int = 4_000_000) -> None:
-    """A CSV file of 50 columns, which is sorted by label for fastclf's stream. Linux only."""
+def stream(n_rows: int = 4_600_000) -> None:
+    """A CSV file of 50 columns, which is sorted by label for fastclf's streams. Linux only.
+
+    The system holds those to a quarter of the file's size in memory, if it is 2 GB or more.
+    """
     import pyarrow as pa
     from pyarrow import csv
 
@@ -94,17 +114,20 @@ def stream(n_rows: int = 4_000_000) -> None:
     with TemporaryDirectory() as folder:
         write(mixed := Path(folder, "mixed.csv"), [[0, 1]])
         write(by_label := Path(folder, "sorted.csv"), [0, 1])
+        test, size = str(Path(folder, "test")), mixed.stat().st_size
+        np.save(f"{test}.X.npy", X)
+        np.save(f"{test}.y.npy", y)
         for epochs in 1, 5:
             for name, code in _STREAMERS.items():
-                path = by_label if name == "fastclf" else mixed
-                setting = f"path, epochs, params = {str(path)!r}, {epochs}, {params}"
-                seconds, peak, coef, intercept = json.loads(python(setting + code + _MEASURE))
-                accuracy = float(np.mean((X @ coef + intercept > 0) == y))
-                rows.append(
-                    [name, epochs, seconds, f"{n_rows * epochs / seconds:,.0f}", peak, accuracy]
-                )
-        print(f"{n_rows:,} rows, {mixed.stat().st_size / 2**20:,.0f} MB")
-    _print("contender, epochs, seconds, rows a second, peak MB, accuracy", rows)
+                is_stream = "stream" in code
+                path, cap = (by_label, max(size // 4, _LEAST_CAP)) if is_stream else (mixed, -1)
+                setting = f"path, test, epochs, params = {(str(path), test, epochs, params)}"
+                printed = python(_CAP.format(cap) + setting + code + _MEASURE)
+                seconds, *results = json.loads(printed.splitlines()[-1])
+                speed, cap_mb = f"{n_rows * epochs / seconds:,.0f}", cap >> 20 if is_stream else ""
+                rows.append([name, epochs, seconds, speed, cap_mb, *results])
+        print(f"{n_rows:,} rows, {size / 2**20:,.0f} MB")
+    _print("contender, epochs, seconds, rows a second, cap MB, peak MB, accuracy", rows)
 
 
 def cluster(n_rows: int = 1_000_000) -> None:
@@ -192,6 +215,11 @@ def _messages(data: Any) -> list[list[Any]]:
     ]
 
 
+def _command(*arguments: str) -> str:
+    """Code that does what the installed `fastclf` script does."""
+    return f"sys.argv[1:] = {arguments}; from fastclf.cli import main; assert not main()"
+
+
 def command(n_rows: int = 300_000) -> None:
     """`fastclf train` and `predict` beside the same steps with pandas and scikit-learn."""
     import pandas as pd
@@ -217,10 +245,12 @@ def command(n_rows: int = 300_000) -> None:
                 ),
             }
             for step, (arguments, script) in steps.items():
-                ours = f"from fastclf.cli import main; assert not main({[step, *arguments]})"
-                times = [
-                    _timed(lambda code=code: python(code))[0] for code in (ours, read + script)
+                ours = _command(step, *arguments)
+                pairs = [
+                    [_timed(lambda code=code: python(code))[0] for code in (ours, read + script)]
+                    for _ in range(_REPEATS)
                 ]
+                times = np.median(pairs, axis=0).tolist()
                 rows.append([f"{step} {name}", *times, times[1] / times[0]])
     _print("command, fastclf, pandas and scikit-learn, ratio", rows)
 
@@ -231,4 +261,6 @@ if __name__ == "__main__":
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--rows", type=int)
     given = parser.parse_args()
+    # pip did so for the peers, but not for a checkout.
+    compileall.compile_dir(find_spec("fastclf").submodule_search_locations[0], quiet=1)
     jobs[given.job](*filter(None, [given.rows]))

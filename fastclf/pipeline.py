@@ -19,6 +19,7 @@ from fastclf._core.rows import take
 from fastclf._core.table import row_count
 from fastclf._core.threads import Job
 from fastclf._labels import as_weights
+from fastclf._parts import is_skipped
 from fastclf.exceptions import InvalidParameterError
 
 __all__ = ["Pipeline", "make_pipeline"]
@@ -31,7 +32,7 @@ def _if_last_step_has(name: str) -> Callable[[Method], Method]:
 
     def check(pipeline: "Pipeline") -> None:
         last = pipeline.steps[-1][1]
-        if not (name.endswith("transform") and _is_skipped(last)):
+        if not (name.endswith("transform") and is_skipped(last)):
             getattr(last, name)
 
     return available_if(check)
@@ -118,7 +119,7 @@ class Pipeline(Estimator):
     def transform(self, X: Any) -> Any:
         """X after every step."""
         X, last = self._prepare(X), self.steps[-1][1]
-        return X if _is_skipped(last) else last.transform(X)
+        return X if is_skipped(last) else last.transform(X)
 
     @_if_last_step_has("inverse_transform")
     def inverse_transform(self, X: Any) -> Any:
@@ -185,7 +186,7 @@ class Pipeline(Estimator):
 
     def _prepare(self, X: Any) -> Any:
         for _, step in self.steps[:-1]:
-            if not _is_skipped(step):
+            if not is_skipped(step):
                 X = step.transform(X)
         return X
 
@@ -203,7 +204,7 @@ class Pipeline(Estimator):
         with _restored_on_failure(self), Job(None, bar, len(self)) as job:
             for number, (name, step) in enumerate(self.steps, 1):
                 job.advance(0, name)
-                if _is_skipped(step):
+                if is_skipped(step):
                     pass
                 elif number == len(self) and not (transform and is_whole):
                     step.fit(X, y, **arguments[name])
@@ -217,8 +218,8 @@ class Pipeline(Estimator):
     def _by_step(self, params: dict[str, Any], weights: Any = None) -> dict[str, dict[str, Any]]:
         arguments: dict[str, dict[str, Any]] = {name: {} for name, _ in self.steps}
         for name, step in self.steps if weights is not None else ():
-            is_model = not (_is_skipped(step) or hasattr(step, "transform"))
-            if not _is_skipped(step) and _takes_weights(step.__class__, is_model):
+            is_model = not (is_skipped(step) or hasattr(step, "transform"))
+            if not is_skipped(step) and _takes_weights(step.__class__, is_model):
                 arguments[name]["sample_weight"] = weights
             elif is_model and (weights != 1).any():
                 raise TypeError(f"sample_weight was given, but step {name!r} does not take it.")
@@ -233,7 +234,7 @@ class Pipeline(Estimator):
         return arguments
 
     def _active(self) -> list[Any]:
-        return [step for _, step in self.steps if not _is_skipped(step)]
+        return [step for _, step in self.steps if not is_skipped(step)]
 
     def _named(self) -> dict[str, Any]:
         try:
@@ -260,7 +261,7 @@ class Pipeline(Estimator):
             if isinstance(step, type):
                 raise TypeError(f"Step {name!r} is a class. Write {step.__name__}() instead.")
             for method in ("fit",) if number == len(self) else ("fit", "transform"):
-                if not (_is_skipped(step) or hasattr(step, method)):
+                if not (is_skipped(step) or hasattr(step, method)):
                     raise TypeError(
                         f"Step {name!r} must have `{method}` or be 'passthrough'. Got {step!r}."
                     )
@@ -296,10 +297,6 @@ def make_pipeline(
     ]
     pairs = list(zip(numbered, steps, strict=True))
     return Pipeline(pairs, memory=memory, transform_input=transform_input, verbose=verbose)
-
-
-def _is_skipped(step: Any) -> bool:
-    return step is None or (isinstance(step, str) and step == "passthrough")
 
 
 @cache

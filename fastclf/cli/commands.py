@@ -13,7 +13,7 @@ from dataclasses import fields
 from typing import Any
 
 import fastclf
-from fastclf import io, model_selection, plot, preprocessing
+from fastclf import io, model_selection, preprocessing
 from fastclf._core.display import printable
 from fastclf.io.options import Options
 from fastclf.io.overview import Overview
@@ -43,7 +43,9 @@ def compare(given: Namespace) -> None:
     if given.save:
         io.save(ranking.best_, given.save)
     if given.report:
-        plot.report(ranking, given.report, title=os.path.basename(given.file))
+        from fastclf.plot import report
+
+        report(ranking, given.report, title=os.path.basename(given.file))
 
 
 def train(given: Namespace) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import fastclf
 from fastclf._core.estimator import clone
 from fastclf._core.rows import renumbering
+from fastclf._stepwise import Stepwise
 from fastclf.distributed import boosting, forest, linear, neighbors
 from fastclf.distributed.clusters import cluster, current_client, submit
 from fastclf.distributed.partitions import Partitions, Raw, raw_partitions
@@ -30,14 +31,14 @@ def fit(model: Any, X: Any, y: Any, sample_weight: Any = None, *, client: Any = 
     `y` has the partitions of X, or names one of its columns. The result is an ordinary fastclf
     model, except for kNN, whose rows stay on the cluster. `client` is as for `cluster`.
     """
-    model = clone(model)
-    *steps, last = model._active() if isinstance(model, fastclf.Pipeline) else [model]
+    fitting = Stepwise.of(model)
+    last = fitting.last
     name = type(last).__name__
     if name not in _TRAINERS or type(last) is not getattr(fastclf, name):
         raise TypeError(
             f"{name} cannot be fitted on partitions. These can: {', '.join(_TRAINERS)}."
         )
-    for step in steps:
+    for step in fitting.learners:
         if not hasattr(step, "partial_fit"):
             raise TypeError(f"{type(step).__name__} cannot be fitted on partitions.")
     last._check_params()
@@ -45,23 +46,24 @@ def fit(model: Any, X: Any, y: Any, sample_weight: Any = None, *, client: Any = 
         neighbors.check(last, sample_weight, client or current_client())
     with cluster(client) as client:
         raw, sizes = raw_partitions(client, X, y, sample_weight)
-        for step in steps:
-            raw = _through(client, step, raw, sizes)
+        raw = fitting.transformed(
+            raw,
+            lambda step, parts: _pass_around(client, step, parts, sizes),
+            lambda step, parts: [submit(client, _transform, step, part) for part in parts],
+        )
         data = Partitions.of(client, raw, sizes, last)
         if name == "KNeighborsClassifier":
-            return neighbors.ShardedNeighbors(last, data, steps)
+            return neighbors.ShardedNeighbors(last, data, fitting.transformers)
         vars(last).update(vars(_TRAINERS[name](clone(last), data)))
-    return model
+    return fitting.model
 
 
-def _through(client: Any, step: Any, raw: list[Any], sizes: list[int]) -> list[Any]:
-    """Fit a transformer in place, by sending it from one partition to the next, and apply it."""
+def _pass_around(client: Any, step: Any, raw: list[Any], sizes: list[int]) -> None:
+    """Fit a transformer in place, by sending it from one partition to the next."""
     starts, fitted = np.cumsum([0, *sizes]).tolist(), step
     for part, start in zip(raw, starts, strict=False):
         fitted = submit(client, _learn, fitted, part, start)
     vars(step).update(vars(fitted.result()))
-    getattr(step, "_end_stream", bool)()
-    return [submit(client, _transform, step, part) for part in raw]
 
 
 def _learn(step: Any, part: Raw, first_row: int) -> Any:

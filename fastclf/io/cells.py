@@ -26,12 +26,16 @@ class Typist:
     options: Options
     readings: dict[str, Reading]
     separator: str = ""
+    decimal: str = "."  # of the columns that come as numbers already
     marks: dict[str, str] = field(default_factory=dict)  # each numeric column's decimal mark
     _has_fractions: set[str] = field(default_factory=set)
+    _shown: set[str] = field(default_factory=set)  # the marks that some column must have
 
     def typed(self, columns: dict[str, Any], infers: bool) -> dict[str, Any]:
         """Without `infers`, text stays text unless the model expects something else."""
         texts = {name: cells for name, cells in columns.items() if is_text(cells)}
+        if infers:
+            self._note({name: cells for name, cells in columns.items() if name not in texts})
         new = {name: cells for name, cells in texts.items() if name not in self.marks}
         plain = self._plain(new) if infers and new else {}
         self._learn({k: self.cleaned(cells) for k, cells in new.items() if k not in plain}, infers)
@@ -43,12 +47,28 @@ class Typist:
 
     def cleaned(self, cells: Any) -> Any:
         """Trimmed, with nulls for missing values, and without quote marks around every cell."""
+        if len(cells) > 10 * _SAMPLE and 2 * len(pc.unique(cells[:_SAMPLE])) < _SAMPLE:
+            levels = pc.unique(cells)
+            tidy = self._cleaned(levels)
+            return cells if tidy.equals(levels) else tidy.take(pc.index_in(cells, levels))
+        return self._cleaned(cells)
+
+    def _cleaned(self, cells: Any) -> Any:
         cells = pc.utf8_trim_whitespace(pc.replace_substring(cells, "\u00a0", " "))
         cells = pc.if_else(pc.is_in(cells, pa.array(["", *self.options.missing])), None, cells)
         for mark in "\"'":
             if all(_are_quoted(part, mark) for part in (cells.drop_null()[:1], cells)):
-                return self.cleaned(pc.utf8_slice_codeunits(cells, 1, -1))
+                return self._cleaned(pc.utf8_slice_codeunits(cells, 1, -1))
         return cells
+
+    def _note(self, parsed: dict[str, Any]) -> None:
+        """Columns that the source has made numbers of. A later batch may have them as text."""
+        for name in parsed.keys() - self.marks.keys():
+            self.readings[name] = Reading("number")
+            if parsed[name].type == pa.float64():
+                self._has_fractions.add(name)
+                self._shown.add(self.decimal)
+            self.marks[name] = self.decimal
 
     def _plain(self, columns: dict[str, Any]) -> dict[str, Any]:
         """The short cut: columns of numbers as programs write them, if no comma casts doubt."""
@@ -58,14 +78,16 @@ class Typist:
             if name in self.options.categorical or (reading and reading.kind != "number"):
                 return None
             found = numbers.as_plain_numbers(cells, ".")
-            is_code = not reading and found and found.type == pa.int64() and _are_codes(cells)
+            is_code = (
+                not reading and found and found.type == pa.int64() and numbers.are_codes(cells)
+            )
             return None if is_code else found
 
-        if self.separator == ";" or self.options.decimal == "," or not self._has_usual_missing():
+        has_commas = "," in {self.options.decimal, *self._shown}
+        if self.separator == ";" or has_commas or not self._has_usual_missing():
             return {}
         plain = {k: found for k, found in _by_column(convert, columns).items() if found is not None}
-        others = (cells[:_SAMPLE] for name, cells in columns.items() if name not in plain)
-        if any(pc.any(pc.match_substring_regex(part, r"^\W*[\d.]+,\d")).as_py() for part in others):
+        if numbers.have_commas(cells for name, cells in columns.items() if name not in plain):
             return {}
         self.marks |= dict.fromkeys(plain, ".")
         self._has_fractions |= {k for k, found in plain.items() if found.type == pa.float64()}
@@ -81,13 +103,13 @@ class Typist:
         for name, cells in columns.items():
             reading = self.readings.get(name)
             is_open = reading is None and infers and name not in self.options.categorical
-            if is_open and not _are_codes(cells) and (marks := numbers.decimal_marks(cells)):
+            if is_open and not numbers.are_codes(cells) and (marks := numbers.decimal_marks(cells)):
                 fits[name] = marks
             elif reading is None:
                 self.readings[name] = self._reading(name, cells) if is_open else Reading("category")
             elif reading.kind == "number":
                 fits[name] = numbers.decimal_marks(cells) or "."
-        shown = {marks for marks in fits.values() if len(marks) == 1}
+        shown = self._shown | {marks for marks in fits.values() if len(marks) == 1}
         self.marks |= dict.fromkeys(columns, ".")
         for name, marks in fits.items():
             cells = columns[name]
@@ -126,7 +148,9 @@ class Typist:
             example = sample[0].as_py()
             warn(FileWarning, f"Column {name!r} is read as text, as {example!r} has a unit.")
         for mark in self.options.decimal or ".,":
-            if pc.mean(numbers.spelled_with(sample, mark)).as_py() > 0.9 and not _are_codes(cells):
+            if pc.mean(numbers.spelled_with(sample, mark)).as_py() > 0.9 and not numbers.are_codes(
+                cells
+            ):
                 if (row := _first_stray(cells, mark)) >= 0:
                     warn(FileWarning, f"{_stray(name, cells, row)} The column is read as text.")
                 break
@@ -182,13 +206,6 @@ def _column(name: str, cells: Any) -> Any:
 
 def _are_quoted(cells: Any, mark: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(cells, f"^{mark}[^{mark}]*{mark}$")).as_py())
-
-
-def _are_codes(cells: Any) -> bool:
-    """Digits that name something, such as the postcode 02134."""
-    from_zero = cells.filter(pc.starts_with(cells, "0"))
-    from_zero = from_zero.filter(pc.ascii_is_decimal(from_zero))
-    return bool(pc.any(pc.greater(pc.binary_length(from_zero), 2)).as_py())
 
 
 def _first_stray(cells: Any, mark: str) -> int:

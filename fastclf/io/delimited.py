@@ -1,15 +1,20 @@
-"""Reads CSV and its relatives as text, through pyarrow."""
+"""Reads CSV and its relatives through pyarrow."""
 
+import codecs
 import csv
 import io
+import os
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 from fastclf._core.extras import require
-from fastclf.io.arrow import pa, pa_csv
+from fastclf.io.arrow import pa, pa_csv, pc
+from fastclf.io.batching import gathered
+from fastclf.io.blocks import BLOCK_BYTES, Parser, Tangled, blank_rows, has_line_breaks
 from fastclf.io.layout import SAMPLE_ROWS, Layout, find_layout, usual_width
 from fastclf.io.options import Options
 
@@ -17,6 +22,7 @@ _HEAD_BYTES = 2**20
 # A row must fit in a block, so files of long texts get long ones.
 _WHOLE_BLOCK, _LONG_BLOCK = 2**22, 2**26
 _SAMPLE_CELLS = 100_000
+_PROBED_LINES = 500
 # In a tie the earlier wins: a comma is the likeliest to stand inside a value.
 _SEPARATORS = "\t;|,"
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
@@ -35,9 +41,7 @@ class TextFile:
     def open(cls, path: str, encoding: str | None) -> "TextFile":
         with pa.input_stream(path) as stream:
             head = stream.read(_HEAD_BYTES)
-        detect = require("chardet", "cli").detect
-        found = detect(head, include_encodings=_ENCODINGS, no_match_encoding="utf-8")
-        if not (encoding := encoding or found["encoding"]):
+        if not (encoding := encoding or _encoding_of(head)):
             raise ValueError("it is not text. Set `format`, or `encoding`.")
         file = cls(path, encoding, [])
         with file.text() as text:
@@ -47,26 +51,45 @@ class TextFile:
     def text(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(pa.input_stream(self.path), self.encoding, newline="")
 
-    def batches(self, names: list[str], n_skipped: int, parsing: Any, block: int) -> Iterator[Any]:
-        """Record batches of strings, of about `block` bytes. With 0, read all on all threads."""
+    def utf8(self, start: int) -> Any:
+        """A stream of the text as UTF-8, from that byte of it."""
+        stream = pa.input_stream(self.path)
+        name = codecs.lookup(self.encoding).name
+        if name == "utf-8-sig":
+            with pa.input_stream(self.path) as ahead:
+                start += len(codecs.BOM_UTF8) * (ahead.read(3) == codecs.BOM_UTF8)
+        elif name != "utf-8":
+            stream = pa.transcoding_input_stream(stream, name, "utf-8")
+        while start and (skipped := stream.read(min(start, BLOCK_BYTES))):
+            start -= len(skipped)
+        return stream
+
+    def batches(self, names: list[str], start: int, parsing: Any, is_whole: bool) -> Iterator[Any]:
+        """Record batches of strings, from the byte `start` of `utf8`."""
         longest = max(map(len, self.lines))
-        is_utf8 = self.encoding.lower() in ("utf-8", "utf-8-sig")  # pyarrow skips the BOM itself
+        block = _WHOLE_BLOCK if is_whole else BLOCK_BYTES  # pyarrow reads some 32 blocks ahead
         reading = pa_csv.ReadOptions(
-            use_threads=not block,
-            block_size=max(block or _WHOLE_BLOCK, min(256 * longest, _LONG_BLOCK), 4 * longest),
-            skip_rows=n_skipped,
+            use_threads=is_whole,
+            block_size=max(block, min(256 * longest, _LONG_BLOCK), 4 * longest),
             column_names=names,
-            encoding="utf8" if is_utf8 else self.encoding,
         )
         types = dict.fromkeys(names, pa.string())
         strings = pa_csv.ConvertOptions(
             column_types=types, null_values=[""], strings_can_be_null=True
         )
-        if not block:
-            yield from pa_csv.read_csv(self.path, reading, parsing, strings).to_batches()
+        if is_whole:
+            yield from pa_csv.read_csv(self.utf8(start), reading, parsing, strings).to_batches()
             return
-        with pa_csv.open_csv(self.path, reading, parsing, strings) as reader:
+        with pa_csv.open_csv(self.utf8(start), reading, parsing, strings) as reader:
             yield from reader
+
+
+def _encoding_of(head: bytes) -> str | None:
+    if head.isascii() and b"\0" not in head:  # the detector takes 60 ms to load
+        return "utf-8"
+    detect = require("chardet", "cli").detect
+    rules = {"include_encodings": _ENCODINGS, "no_match_encoding": "utf-8"}
+    return detect(head, max_bytes=_HEAD_BYTES, **rules)["encoding"]
 
 
 class Dialect(NamedTuple):
@@ -94,25 +117,53 @@ class Delimited:
             ends.append(reader.line_num)
         self.layout: Layout = find_layout(rows, options, known)
         self._n_skipped = ends[self.layout.first_row]
+        self._start = len("".join(file.lines[: self._n_skipped]).encode())
+        self.parser = Parser(self.layout.names, self._parsing(False))
 
-    def batches(self, block: int) -> Iterator[Any]:
+    def expect_numbers(self, names: Collection[str], options: Options) -> None:
+        """Let these columns come as numbers, as far as they plainly are. The rest are text."""
+        count = min(_PROBED_LINES, _SAMPLE_CELLS // len(self.layout.names) + 1)
+        lines = self.file.lines[self._n_skipped :][:count]
+        self.parser.expect_numbers("".join(lines).encode(), names, options)
+
+    def tables(self, is_whole: bool) -> Iterator[Any]:
+        """One table, or one for every few megabytes."""
+        opened, lines = partial(self.file.utf8, self._start), self.file.lines
+        try:
+            if is_whole:
+                line_bytes = sum(map(len, lines)) / len(lines)
+                yield self.parser.whole(
+                    opened, int(1.2 * os.path.getsize(self.file.path) / line_bytes)
+                )
+            else:
+                yield from self.parser.batches(opened)
+            return
+        except Tangled as rest:
+            start = self._start + (0 if is_whole else rest.start)
+        yield from gathered(self._in_sequence(start, is_whole), is_whole)
+
+    def _parsing(self, spans_lines: bool) -> Any:
         separator, quote = self.dialect
-        parsing = pa_csv.ParseOptions(
+        return pa_csv.ParseOptions(
             delimiter=separator,
             quote_char=quote or False,
-            newlines_in_values=bool(quote),
+            newlines_in_values=spans_lines,
             invalid_row_handler=lambda row: (
                 "error" if row.text.strip(f"{separator} \t") else "skip"
             ),
         )
-        is_checked = not quote
+
+    def _in_sequence(self, start: int, is_whole: bool) -> Iterator[Any]:
+        """The slow way, for cells that span lines and for naming a line that is wrong."""
+        is_checked, parsing = not self.dialect.quote, self._parsing(bool(self.dialect.quote))
         try:
-            for batch in self.file.batches(self.layout.names, self._n_skipped, parsing, block):
+            for batch in self.file.batches(self.layout.names, start, parsing, is_whole):
                 # A stray quote mark swallows the lines after it, and pyarrow lets that pass.
-                if not is_checked and any(map(_has_line_break, batch.columns)):
+                if not is_checked and has_line_breaks(batch):
                     self._check()
                     is_checked = True
-                yield batch
+                is_blank = blank_rows(batch)
+                yield batch if is_blank is None else batch.filter(pc.invert(is_blank))
         except pa.ArrowInvalid as error:
             if "Empty CSV" not in str(error):
                 self._check()
@@ -140,10 +191,6 @@ class Delimited:
                     f"line {line} opens a quote that does not close at the end of a cell. "
                     "If quote marks are plain text here, set `quote` to ''."
                 ) from None
-
-
-def _has_line_break(cells: Any) -> bool:
-    return b"\n" in cells.buffers()[2].to_pybytes()
 
 
 def _sample(reader: Any) -> Iterator[list[str]]:

@@ -2,24 +2,16 @@
 
 from typing import Any
 
-from fastclf._core.meta import Wrapper
 from fastclf._core.schema import Schema
-from fastclf.pipeline import Pipeline
+from fastclf._parts import stages
 from fastclf.preprocessing.kinds import Reading
 
 _KINDS = {"O": "category", "M": "date", "m": "duration"}
 
 
-def first_step(model: Any) -> Any:
-    """The part that sees the input."""
-    if isinstance(model, Pipeline) and model._active():
-        return first_step(model._active()[0])
-    return first_step(model._inner()) if isinstance(model, Wrapper) else model
-
-
 def expected_columns(model: Any) -> dict[str, Reading]:
     """How to read each column, by name. It is empty for a model that knows no names."""
-    step = first_step(model)
+    step = stages(model)[0]
     schema: Schema | None = getattr(step, "_schema", None)
     if schema is None or schema.names is None or not hasattr(step, "feature_names_in_"):
         return {}

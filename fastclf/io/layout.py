@@ -27,7 +27,7 @@ class Layout:
 
 def find_layout(rows: Rows, options: Options, known: Collection[str]) -> Layout:
     """From the first rows of a file, blank ones too. `known` are names that a header may have."""
-    rows = [[cell.strip() for cell in row] for row in rows]
+    rows = [list(map(str.strip, row)) for row in rows]
     skipped = options.skip_rows or 0
     filled = [i for i, row in enumerate(rows) if i >= skipped and any(row)]
     if not filled:
@@ -74,12 +74,16 @@ def usual_width(rows: Rows) -> int:
     return max(Counter(map(len, rows)).items(), key=lambda pair: pair[::-1])[0]
 
 
+def _is_figure(cell: str) -> bool:
+    return bool(_FIGURE.fullmatch(cell))
+
+
 def _is_title(row: Sequence[str], width: int, fill: float) -> bool:
     """A spreadsheet pads a title to the table's width, so count the cells that are filled."""
     n_filled = sum(map(bool, row))
     if width > 1 and row[0].startswith("#") and len(row) != width:
         return True
-    if len(row) == width and (not row[0] or _FIGURE.fullmatch(row[0])):
+    if len(row) == width and (not row[0] or _is_figure(row[0])):
         return False
     return n_filled == 1 < fill or 2 * n_filled < fill
 
@@ -92,9 +96,13 @@ def _is_header(first: Sequence[str], rest: Rows, known: Collection[str], options
     """Each column votes, by whether its first cell is like those below."""
     names = repeats = odd_levels = 0
     figures: list[str] = []
-    for j, cell in enumerate(first[: len(rest[0]) if rest else None]):
+    cells = enumerate(first[: len(rest[0]) if rest else None])
+    # A known name settles it, so those come first.
+    for j, cell in sorted(
+        cells, key=lambda pair: name_key(pair[1]) not in known or _is_figure(pair[1])
+    ):
         below = [row[j] for row in rest if row[j] and row[j] not in options.missing]
-        levels, is_figure = set(below), bool(_FIGURE.fullmatch(cell))
+        levels, is_figure = set(below), _is_figure(cell)
         if not cell or cell in options.missing:
             continue
         if name_key(cell) in known and cell not in levels and not is_figure:
@@ -104,9 +112,7 @@ def _is_header(first: Sequence[str], rest: Rows, known: Collection[str], options
             repeats += cell in levels and 2 * len(levels) <= len(below)
         elif cell in levels:
             repeats += 1
-        elif below and sum(bool(_FIGURE.fullmatch(v)) for v in below[:200]) > 0.8 * len(
-            below[:200]
-        ):
+        elif below and sum(map(_is_figure, below[:200])) > 0.8 * len(below[:200]):
             names += 1
         else:
             odd_levels += 0 < 2 * len(levels) <= len(below)

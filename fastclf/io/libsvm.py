@@ -2,22 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastclf._core.extras import require
 from fastclf._core.matrix import MAX_LENGTH
 from fastclf.io.arrow import pa, pa_csv, pc
+from fastclf.io.batching import SparseRows
 from fastclf.io.delimited import TextFile
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _LINE = rf"^{_NUMBER}(?:\s+qid:\d+)?(?:\s+\d{{1,10}}:{_NUMBER})*$"
-
-
-class Rows(NamedTuple):
-    labels: Any  # as text
-    X: Any  # as wide as its greatest index
 
 
 def looks_like(lines: list[str]) -> bool:
@@ -25,10 +21,10 @@ def looks_like(lines: list[str]) -> bool:
     return any(":" in line for line in lines) and all(re.match(_LINE, line) for line in lines)
 
 
-def batches(file: TextFile, first_index: int, block: int) -> Iterator[Rows]:
+def batches(file: TextFile, first_index: int, is_whole: bool) -> Iterator[SparseRows]:
     whole_lines = pa_csv.ParseOptions(delimiter="\x1f", quote_char=False, ignore_empty_lines=False)
     n_before = 0
-    for batch in file.batches(["line"], 0, whole_lines, block):
+    for batch in file.batches(["line"], 0, whole_lines, is_whole):
         lines = pc.fill_null(batch.column(0), "")
         lines = pc.utf8_trim_whitespace(pc.replace_substring_regex(lines, "#.*", ""))
         if (wrong := pc.index(pc.match_substring_regex(lines, f"^$|{_LINE}"), False).as_py()) >= 0:
@@ -40,7 +36,7 @@ def batches(file: TextFile, first_index: int, block: int) -> Iterator[Rows]:
         yield _rows(lines.filter(pc.not_equal(lines, "")), first_index)
 
 
-def _rows(lines: Any, first_index: int) -> Rows:
+def _rows(lines: Any, first_index: int) -> SparseRows:
     words = pc.ascii_split_whitespace(pc.replace_substring_regex(lines, r"\s+qid:\d+", ""))
     pairs = pc.list_slice(words, 1)
     numbers = pc.split_pattern(pairs.flatten(), ":").flatten().cast(pa.float64()).to_numpy()
@@ -52,4 +48,4 @@ def _rows(lines: Any, first_index: int) -> Rows:
     starts = np.r_[0, pc.list_value_length(pairs).to_numpy().cumsum()]
     matrix = require("scipy.sparse", "cli").csr_matrix
     X = matrix((numbers[1::2].copy(), columns, starts), (len(lines), width))
-    return Rows(pc.list_element(words, 0), X)
+    return SparseRows(pc.list_element(words, 0), X)

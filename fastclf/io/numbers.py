@@ -1,5 +1,6 @@
 """Numbers as people write them: decimal commas, groups of thousands, currency and per cent."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from fastclf.io.arrow import pa, pc
@@ -46,6 +47,20 @@ def decimal_marks(cells: Any) -> str:
 
 def has_marks(cells: Any) -> bool:
     return any(pc.any(pc.match_substring(cells, mark)).as_py() for mark in ".,")
+
+
+def have_commas(columns: Iterable[Any]) -> bool:
+    """Whether a comma stands in a number, which casts doubt on what the file means by 1.234."""
+    found = (pc.match_substring_regex(cells[:_SAMPLE], r"^\W*[\d.]+,\d") for cells in columns)
+    return any(pc.any(flags).as_py() for flags in found)
+
+
+def are_codes(cells: Any) -> bool:
+    """Digits that name something, such as the postcode 02134."""
+    from_zero = cells.filter(pc.starts_with(cells, "0"))
+    from_zero = from_zero.filter(pc.ascii_is_decimal(from_zero))
+    is_long = pc.greater(pc.binary_length(from_zero), 2)
+    return bool(pc.any(is_long).as_py()) and not has_marks(cells)
 
 
 def as_plain_numbers(cells: Any, decimal: str, has_fractions: bool = False) -> Any:

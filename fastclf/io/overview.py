@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastclf._core.display import Grid, Tabular
-from fastclf.io.expected import expected_columns, first_step
-from fastclf.model_selection.lineup import innermost
+from fastclf._parts import stages
+from fastclf.io.expected import expected_columns
 
 
 @dataclass(repr=False)
@@ -18,12 +18,12 @@ class Overview(Tabular):
 
     @classmethod
     def of(cls, model: Any) -> "Overview":
-        parameters = innermost(model).get_params(deep=False)
+        parameters = stages(model)[-1].get_params(deep=False)
         if not model.__sklearn_is_fitted__():
             return cls(f"{model!r}, not fitted", parameters, [], None, {})
         classes = model.classes_.tolist() if hasattr(model, "classes_") else []
         kinds = {name: reading.kind for name, reading in expected_columns(model).items()}
-        width = getattr(first_step(model), "n_features_in_", None)
+        width = getattr(stages(model)[0], "n_features_in_", None)
         return cls(repr(model), parameters, classes, width, kinds)
 
     def headline(self) -> list[str]:

@@ -9,11 +9,11 @@ import numpy as np
 
 from fastclf._core.rows import renumbering
 from fastclf._core.threads import Job, read_ahead
+from fastclf._parts import stages
 from fastclf._scoring import outputs_of
 from fastclf.io.atomic import replacing
 from fastclf.io.options import Options
 from fastclf.io.tables import Path
-from fastclf.model_selection.lineup import innermost
 
 # A spreadsheet runs a cell that starts like this, unless it is a plain number.
 _FORMULA = r"^[\s]*[-=+@]|^[\t\r]"
@@ -41,14 +41,14 @@ def write_predictions(
 
     if probabilities and not hasattr(model, "predict_proba"):
         raise ValueError(
-            f"This {type(innermost(model)).__name__} gives no probabilities. "
+            f"This {type(stages(model)[-1]).__name__} gives no probabilities. "
             "Logistic regression, trees, forests, boosting and the MLP do."
         )
     is_path = isinstance(out, (str, os.PathLike))
     if is_path and os.path.exists(out) and os.path.samefile(path, out):
         raise ValueError(f"The predictions would overwrite their input, {os.fspath(path)}.")
     keep = [keep] if isinstance(keep, str) else keep
-    batches = Reader(os.fspath(path), Options(**options), None, model, keep).batches(None)
+    batches = Reader(os.fspath(path), Options(**options), None, model, keep).batches()
     n_rows, write = 0, _write_json if as_json else _write_csv
     with (
         replacing(out) if is_path else nullcontext(out) as file,

@@ -8,20 +8,18 @@ import numpy as np
 
 from fastclf._core.arrays import Array
 from fastclf._core.rows import renumbering
-from fastclf._core.threads import read_ahead
+from fastclf._parts import stages
 from fastclf.exceptions import FileWarning, warn
-from fastclf.io import libsvm
 from fastclf.io.arrow import pa
-from fastclf.io.batching import length, regrouped
+from fastclf.io.batching import SparseRows, length
 from fastclf.io.cells import Typist
-from fastclf.io.expected import expected_columns, first_step
+from fastclf.io.delimited import Delimited
+from fastclf.io.expected import expected_columns
 from fastclf.io.labels import Labels
 from fastclf.io.layout import name_key
 from fastclf.io.options import Options
 from fastclf.io.sources import open_source
-from fastclf.text import EmbeddingVectorizer, TextVectorizer
 
-_BLOCK_BYTES = 2**20  # pyarrow reads some 32 blocks ahead
 _MOST_DENSE_CELLS = 2**28
 
 
@@ -42,15 +40,15 @@ class Reader:
         self.expected = {} if model is None else expected_columns(model)
         self.typist = Typist(options, dict(self.expected))
         self.labels = Labels(self.typist, getattr(model, "classes_", None))
-        self._takes_texts = isinstance(first_step(model), (EmbeddingVectorizer, TextVectorizer))
+        self._takes_texts = model is not None and _is_vectorizer(stages(model)[0])
         self._width: int | None = None
         if model is not None:
-            self._width = getattr(first_step(model), "n_features_in_", None)
+            self._width = getattr(stages(model)[0], "n_features_in_", None)
 
-    def batches(self, n_rows: int | None, is_whole: bool = False) -> Iterator[Batch]:
-        """Of `n_rows` rows, or by default some megabytes. Errors begin with the file's name."""
+    def batches(self, is_whole: bool = False) -> Iterator[Batch]:
+        """One, or one for every few megabytes. Errors begin with the file's name."""
         try:
-            yield from self._batches(n_rows, is_whole)
+            yield from self._batches(is_whole)
         except UnicodeError as error:
             raise ValueError(f"{self.path}: {error}. Set `encoding`.") from None
         except (LookupError, ValueError, pa.ArrowException) as error:
@@ -58,19 +56,19 @@ class Reader:
                 raise
             raise ValueError(f"{self.path}: {error}") from None
 
-    def _batches(self, n_rows: int | None, is_whole: bool) -> Iterator[Batch]:
+    def _batches(self, is_whole: bool) -> Iterator[Batch]:
         named = [self.target, *self.expected, *self.keep]
         known = {name_key(name) for name in named if isinstance(name, str)}
-        block = 0 if is_whole else _BLOCK_BYTES
-        self.source = open_source(self.path, self.options, known, block)
-        self.typist.separator, self._is_whole, n_read = self.source.separator, is_whole, 0
-        parts = regrouped(self.source.batches, n_rows, is_whole)
-        for part in parts if is_whole else read_ahead(parts):
+        self.source = open_source(self.path, self.options, known, is_whole)
+        if self.source.delimited is not None:
+            self._expect_numbers(self.source.delimited)
+        self._is_whole, n_read = is_whole, 0
+        for part in filter(length, self.source.batches):
             rows = range(n_read, n_read + length(part))
             with renumbering(rows):
                 if isinstance(part, np.ndarray):
                     yield self._of_array(part, rows)
-                elif isinstance(part, libsvm.Rows):
+                elif isinstance(part, SparseRows):
                     yield self._of_sparse(part)
                 else:
                     yield self._of_table(part)
@@ -78,20 +76,40 @@ class Reader:
         if not n_read:
             raise ValueError("there are no rows.")
 
+    def _expect_numbers(self, file: Delimited) -> None:
+        names = file.layout.names
+        target, features = self._roles(names)
+        as_written = {target, *file.layout.unnamed, *(_find(name, names) for name in self.keep)}
+        free = [
+            found
+            for name, found in features.items()
+            if found not in as_written
+            and name not in self.options.categorical
+            and (name not in self.expected or self.expected[name].kind == "number")
+        ]
+        if not self._takes_texts:
+            file.expect_numbers(free, self.options)
+        self.typist.separator, self.typist.decimal = file.dialect.separator, file.parser.decimal
+
+    def _roles(self, names: list[str]) -> tuple[str | None, dict[str, str]]:
+        """The file's name for the target, and for each column that X may get."""
+        target = None if self.target is None else _find(self.target, names)
+        features = {name: name for name in names if name != target}
+        for name in [_find(name, features) for name in self.options.drop]:
+            features.pop(name, None)
+        if not self.expected:
+            return target, features
+        if not self.source.has_header and len(features) == len(self.expected):
+            return target, dict(zip(self.expected, features, strict=True))
+        return target, {name: _find(name, features, by_position=False) for name in self.expected}
+
     def _of_table(self, table: Any) -> Batch:
-        columns = dict(zip(table.column_names, table.columns, strict=True))
-        kept = {name: columns[_find(name, columns)] for name in self.keep}
-        target = None if self.target is None else _find(self.target, columns)
-        y = None if target is None else self.labels.read(target, columns.pop(target))
-        for name in [_find(name, columns) for name in self.options.drop]:
-            columns.pop(name, None)
-        if self.expected:
-            if not self.source.has_header and len(columns) == len(self.expected):
-                columns = dict(zip(self.expected, columns.values(), strict=True))
-            columns = {
-                name: columns[_find(name, columns, by_position=False)] for name in self.expected
-            }
-        else:
+        cells = dict(zip(table.column_names, table.columns, strict=True))
+        kept = {name: cells[_find(name, cells)] for name in self.keep}
+        target, features = self._roles(table.column_names)
+        y = None if target is None else self.labels.read(target, cells[target])
+        columns = {name: cells[found] for name, found in features.items()}
+        if not self.expected:
             for name in self.keep:
                 columns.pop(_find(name, table.column_names), None)
             for name in [name for name in columns if name in self.source.unnamed]:
@@ -120,7 +138,7 @@ class Reader:
         position = names.index(_find(self.target, names))
         return Batch(np.delete(X, position, axis=1), X[:, position].copy(), {})
 
-    def _of_sparse(self, rows: libsvm.Rows) -> Batch:
+    def _of_sparse(self, rows: SparseRows) -> Batch:
         X = rows.X
         if self.target is None and self.model is None:
             if X.shape[0] * X.shape[1] > _MOST_DENSE_CELLS:
@@ -139,7 +157,13 @@ class Reader:
         return Batch(X, None if self.target is None else self.labels.read("label", rows.labels), {})
 
     def _reopened(self) -> Any:
-        return open_source(self.path, self.options, (), _BLOCK_BYTES).batches
+        return open_source(self.path, self.options, (), False).batches
+
+
+def _is_vectorizer(step: Any) -> bool:
+    from fastclf.text import EmbeddingVectorizer, TextVectorizer
+
+    return isinstance(step, (EmbeddingVectorizer, TextVectorizer))
 
 
 def _find(wanted: Any, names: Collection[str], by_position: bool = True) -> str:

@@ -14,6 +14,7 @@ from fastclf._core.extras import require
 from fastclf.exceptions import FileWarning, warn
 from fastclf.io import libsvm
 from fastclf.io.arrow import pa, pc
+from fastclf.io.batching import BATCH_BYTES, gathered
 from fastclf.io.delimited import Delimited, TextFile
 from fastclf.io.layout import SAMPLE_ROWS, find_layout
 from fastclf.io.options import Options
@@ -25,15 +26,15 @@ _MOST_SHEET_CELLS = 10**8
 
 @dataclass
 class Source:
-    batches: Iterable[Any]  # record batches, 2-D arrays or `libsvm.Rows`
+    batches: Iterable[Any]  # tables, 2-D arrays or `SparseRows`
     is_text: bool = False  # then the columns' types are still to be found
     has_header: bool = True
-    separator: str = ""
     unnamed: set[str] = field(default_factory=set)
+    delimited: Delimited | None = None
 
 
-def open_source(path: str, options: Options, known: Collection[str], block: int) -> Source:
-    """`known` are names that a header may have, and `block` is the bytes in a batch, or 0."""
+def open_source(path: str, options: Options, known: Collection[str], is_whole: bool) -> Source:
+    """One batch, or one for every few megabytes. `known` are names that a header may have."""
     with open(path, "rb") as file:
         if not os.path.isfile(path):
             raise ValueError("it is a pipe or a device, but has to be read more than once.")
@@ -43,71 +44,63 @@ def open_source(path: str, options: Options, known: Collection[str], block: int)
     found = (name for signature, name in _SIGNATURES.items() if start.startswith(signature))
     kind = options.format or next(found, None)
     if kind in _BINARY:
-        return _BINARY[kind](path, options, known, block or 2**26)
+        return _BINARY[kind](path, options, known, is_whole)
     text = TextFile.open(path, options.encoding)
     lines = [line for line in map(str.strip, text.lines[:5000]) if line and line[0] not in "%#"]
     if kind == "arff" or (not kind and lines and lines[0].lower().startswith("@relation")):
         return _arff(text)
     if kind == "libsvm" or (not kind and libsvm.looks_like(lines[:20])):
-        return Source(libsvm.batches(text, options.first_index, block))
+        return Source(gathered(libsvm.batches(text, options.first_index, is_whole), is_whole))
     table = Delimited(text, options, known)
-    batches, layout = _without_total(map(_without_blank_rows, table.batches(block))), table.layout
-    return Source(batches, True, layout.has_header, table.dialect.separator, layout.unnamed)
+    batches, layout = _without_total(table.tables(is_whole)), table.layout
+    return Source(batches, True, layout.has_header, layout.unnamed, table)
 
 
-def _without_blank_rows(batch: Any) -> Any:
-    is_blank = None
-    for cells in batch.columns:
-        is_empty = pc.fill_null(pc.utf8_is_space(cells), True)
-        is_blank = is_empty if is_blank is None else pc.and_(is_blank, is_empty)
-        if not pc.any(is_blank).as_py():
-            return batch
-    return batch.filter(pc.invert(is_blank))
-
-
-def _without_total(batches: Iterable[Any]) -> Iterator[Any]:
+def _without_total(tables: Iterable[Any]) -> Iterator[Any]:
     """Spreadsheets often end in a row of sums."""
-    last = None
-    for batch in filter(len, batches):
-        if last is not None:
-            yield last
-        last = batch
-    if last is None:
-        return
-    first = last.column(0)
-    word = first[-1].as_py() or ""
-    if (
-        last.num_columns > 2
-        and _TOTAL.fullmatch(word)
-        and 0 < pc.index(first, word).as_py() == len(last) - 1
-    ):
-        warn(FileWarning, f"Left out the last row, which starts with {word!r}.")
-        last = last[:-1]
-    yield last
+    held, n_rows = None, 0
+    for table in filter(len, tables):
+        if held is not None:
+            yield held
+        n_rows += len(table)
+        held = table if n_rows > 1 and _ends_in_total(table) else None
+        if held is None:
+            yield table
+    if held is not None:
+        warn(FileWarning, f"Left out the last row, which starts with {held[0][-1].as_py()!r}.")
+        yield held[:-1]
 
 
-def _parquet(path: str, options: Options, known: Collection[str], block: int) -> Source:
+def _ends_in_total(table: Any) -> bool:
+    word = table[0][-1].as_py()
+    if table.num_columns <= 2 or not isinstance(word, str) or not _TOTAL.fullmatch(word):
+        return False
+    return pc.index(table[0], word).as_py() == len(table) - 1
+
+
+def _parquet(path: str, options: Options, known: Collection[str], is_whole: bool) -> Source:
     def batches() -> Iterator[Any]:
         parquet = require("pyarrow.parquet", "cli")
         with parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
             # pandas stores its row numbers as such a column.
             names = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
-            yield from file.iter_batches(max(1024, block // (8 * len(names) + 1)), columns=names)
+            size = 8 * BATCH_BYTES if is_whole else BATCH_BYTES // 4
+            yield from file.iter_batches(max(1024, size // (8 * len(names) + 1)), columns=names)
 
-    return Source(batches())
+    return Source(gathered(batches(), is_whole))
 
 
-def _npy(path: str, options: Options, known: Collection[str], block: int) -> Source:
+def _npy(path: str, options: Options, known: Collection[str], is_whole: bool) -> Source:
     whole = np.load(path, "r")
     if whole.ndim != 2 or whole.dtype.kind not in "biuf":
         raise ValueError(f"it holds {whole.dtype} of the shape {whole.shape}, not a table.")
-    step = max(1, block // max(whole[:1].nbytes, 1))
+    step = max(1, len(whole) if is_whole else BATCH_BYTES // max(whole[:1].nbytes, 1))
     # Mapped anew each time, as the pages that were read count as the process's memory.
     starts = range(0, len(whole), step)
     return Source(np.array(np.load(path, "r")[start : start + step], order="C") for start in starts)
 
 
-def _xlsx(path: str, options: Options, known: Collection[str], block: int) -> Source:
+def _xlsx(path: str, options: Options, known: Collection[str], is_whole: bool) -> Source:
     from zipfile import BadZipFile
 
     with open(path, "rb") as file:
@@ -123,8 +116,8 @@ def _xlsx(path: str, options: Options, known: Collection[str], block: int) -> So
     layout = find_layout(rows[:SAMPLE_ROWS], options, known)
     body = [row for row in rows[layout.first_row :] if any(row)]
     columns = [pa.array([cell or None for cell in cells], pa.string()) for cells in zip(*body)]  # noqa: B905
-    batches = [pa.record_batch(columns, layout.names)] if body else []
-    return Source(_without_total(batches), True, layout.has_header, "", layout.unnamed)
+    batches = [pa.table(columns, layout.names)] if body else []
+    return Source(_without_total(batches), True, layout.has_header, layout.unnamed)
 
 
 def _sheet_rows(book: Any, name: str | None) -> list[list[str]]:
@@ -168,7 +161,7 @@ def _arff(file: TextFile) -> Source:
             columns[name] = pa.array(cells, pa.string()).dictionary_encode()
         else:
             columns[name] = pa.array(cells, pa.string() if kind == "STRING" else pa.float64())
-    return Source([pa.record_batch(columns)])
+    return Source([pa.table(columns)])
 
 
 _BINARY: dict[str | None, Callable[..., Source]] = {"parquet": _parquet, "npy": _npy, "xlsx": _xlsx}

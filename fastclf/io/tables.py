@@ -1,9 +1,10 @@
 """Reads a table file whole or in batches."""
 
 import os
+import pickle
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 from fastclf._core.params import NONE, integer
 from fastclf._core.threads import read_ahead
@@ -22,7 +23,7 @@ def read_table(path: Path, target: Any = None, *, model: Any = None, **options: 
     """
     from fastclf.io.reader import Reader
 
-    (batch,) = Reader(os.fspath(path), Options(**options), target, model).batches(None, True)
+    (batch,) = Reader(os.fspath(path), Options(**options), target, model).batches(True)
     return batch.X if target is None else (batch.X, batch.y)
 
 
@@ -49,10 +50,31 @@ class Batches:
     target: Any
     model: Any
     batch_size: int | None
+    # An empty temporary file in which one pass over a text file leaves its batches for the next.
+    copy: IO[bytes] | None = None
+    _n_copied: int = 0
 
     def __iter__(self) -> Iterator[Any]:
+        from fastclf.io.batching import resized
+
+        batches = self._copied(self.copy) if self.copy and self._n_copied else self._parsed()
+        sized = resized(batches, self.batch_size) if self.batch_size else batches
+        for batch in read_ahead(sized):
+            yield batch[0] if self.target is None else batch
+
+    def _parsed(self) -> Iterator[tuple[Any, ...]]:
         from fastclf.io.reader import Reader
 
-        reader = Reader(self.path, self.options, self.target, self.model)
-        for batch in read_ahead(reader.batches(self.batch_size)):
-            yield batch.X if self.target is None else (batch.X, batch.y)
+        reader, n_copied = Reader(self.path, self.options, self.target, self.model), 0
+        for X, y, _ in read_ahead(reader.batches()) if self.copy else reader.batches():
+            batch = (X,) if self.target is None else (X, y)
+            if self.copy and reader.source.is_text:
+                pickle.dump(batch, self.copy, pickle.HIGHEST_PROTOCOL)
+                n_copied += 1
+            yield batch
+        self._n_copied = n_copied
+
+    def _copied(self, file: IO[bytes]) -> Iterator[tuple[Any, ...]]:
+        file.seek(0)
+        for _ in range(self._n_copied):
+            yield pickle.load(file)  # the file has no name, so only this process wrote to it

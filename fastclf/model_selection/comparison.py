@@ -9,6 +9,7 @@ from typing import Any
 from fastclf._core.display import Grid, Tabular
 from fastclf._core.estimator import is_estimator
 from fastclf._core.params import NONE, real
+from fastclf._parts import stages
 from fastclf._scoring import named_scorer
 from fastclf._scoring.names import positive_code, takes_pos_label
 from fastclf.cost import MinimumCostClassifier
@@ -194,7 +195,7 @@ def _named(models: Any) -> dict[str, Any]:
     if is_estimator(models):
         models = [models]
     if not isinstance(models, Mapping):
-        names = [type(lineup.innermost(model)).__name__ for model in models]
+        names = [type(stages(model)[-1]).__name__ for model in models]
         counts = Counter(names)
         models = {
             name if counts[name] == 1 else f"{name} {names[: i + 1].count(name)}": model

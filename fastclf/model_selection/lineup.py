@@ -10,6 +10,7 @@ import numpy as np
 import fastclf
 from fastclf._core.estimator import Estimator
 from fastclf._core.table import as_table, is_named
+from fastclf._parts import stages, unwrapped
 from fastclf.model_selection.problem import Problem
 from fastclf.pipeline import make_pipeline
 from fastclf.preprocessing import TableEncoder, column_kinds
@@ -74,7 +75,7 @@ def default_models(profile: Profile, n_rows: int, random_state: Any) -> dict[str
 
 def prepared(model: Any, profile: Profile) -> Any:
     """`model` behind the step that it needs. A pipeline is taken to bring its own."""
-    core = innermost(model, through_pipelines=False)
+    core = unwrapped(model)
     if hasattr(core, "steps") or profile.form == "sparse":
         return model
     if profile.form == "texts":
@@ -88,20 +89,12 @@ def prepared(model: Any, profile: Profile) -> Any:
     return make_pipeline(TableEncoder(scale=not (tags and tags().input_tags.positive_only)), model)
 
 
-def innermost(model: Any, through_pipelines: bool = True) -> Any:
-    """The model inside any searches, cost wrappers and pipelines."""
-    if through_pipelines and hasattr(model, "steps"):
-        return innermost(model.steps[-1][1])
-    inner = getattr(model, "estimator", None)
-    return model if inner is None else innermost(inner, through_pipelines)
-
-
 def estimated_seconds(model: Any, profile: Profile, problem: Problem) -> float:
     """A rough time for all folds on two cores; 0 for a model that is quick or unknown.
 
     It comes from the shape alone, so the same data always gets the same models.
     """
-    core, folds = innermost(model), problem.folds
+    core, folds = stages(model)[-1], problem.folds
     cost = _FOLD_SECONDS.get(type(core).__name__.removesuffix("CV"))
     if cost is None:
         return 0.0

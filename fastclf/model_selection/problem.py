@@ -3,6 +3,7 @@
 import inspect
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,7 @@ from fastclf._folds import Folds, as_groups, make_folds
 from fastclf._labels import as_labels, as_weights, codes_in, encode_labels
 from fastclf._scoring import HeldOut, Outputs, Scorer, outputs_of, score_model
 from fastclf._scoring.outputs import offered_by
+from fastclf.model_selection import relay
 from fastclf.pipeline import Pipeline
 from fastclf.preprocessing import TableEncoder
 
@@ -30,6 +32,7 @@ class Wanted:
     scorers: Mapping[str, Scorer] | None = None
     train_scores: bool = False
     model: bool = False
+    caller: Any = field(default_factory=relay.this_process)  # to whom warnings must go
 
 
 @dataclass
@@ -42,6 +45,7 @@ class FoldResult:
     predict_time: float = 0.0
     model: Any = None
     error: Exception | None = None
+    warnings: list[relay.Heard] = field(default_factory=list)  # if it ran in another process
 
 
 @dataclass
@@ -130,7 +134,14 @@ class Problem:
 
     def run_fold(self, model: Any, fold: int, wanted: Wanted) -> FoldResult:
         """Fit and test one fold. An error is returned, so that other folds are not lost."""
-        result, train, test = FoldResult(), self.folds.train(fold), self.folds.test(fold)
+        result = FoldResult()
+        is_away = wanted.caller != relay.this_process()
+        with relay.listening(result.warnings) if is_away else nullcontext():
+            self._run_fold(model, fold, wanted, result)
+        return result
+
+    def _run_fold(self, model: Any, fold: int, wanted: Wanted, result: FoldResult) -> None:
+        train, test = self.folds.train(fold), self.folds.test(fold)
         try:
             start = time.perf_counter()
             fitted = self.fit(model, train)
@@ -146,7 +157,6 @@ class Problem:
             result.model = fitted if wanted.model else None
         except Exception as error:
             result.error = error
-        return result
 
     def _test(self, model: Any, X: Any, rows: Array, wanted: Wanted, result: FoldResult) -> None:
         if wanted.scorers is None:

@@ -13,6 +13,7 @@ from fastclf._core.params import N_JOBS, VERBOSE, Rule, one_of, real
 from fastclf._core.threads import Job
 from fastclf._scoring import Scorer, Summary
 from fastclf.exceptions import FitFailedWarning, warn
+from fastclf.model_selection import relay
 from fastclf.model_selection.problem import FoldResult, Problem, Wanted
 
 ERROR_SCORE = one_of("raise") | real(ends="[]") | Rule("nan", lambda v: v != v)
@@ -88,6 +89,7 @@ class Runner(Job):
         self, tasks: list[tuple[Any, int]], wanted: Wanted, keep_going: bool
     ) -> list[FoldResult]:
         def counted(result: FoldResult) -> FoldResult:
+            relay.repeat(result.warnings)
             if result.error is not None and not keep_going:
                 raise result.error
             self.advance()

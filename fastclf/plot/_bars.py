@@ -11,7 +11,7 @@ from fastclf._scoring import named_scorer
 from fastclf.model_selection import Evaluation
 from fastclf.model_selection.comparison import BASELINE, Comparison, _about
 from fastclf.plot import _canvas as canvas
-from fastclf.plot._sources import check_form, innermost
+from fastclf.plot._sources import check_form, model_and_names
 
 _MAX_INCHES = 100
 
@@ -67,7 +67,7 @@ def _importances_of(source: Any) -> _Importances:
             pairs = dict(source.items())
             return _Importances(list(pairs.values()), "importance", list(pairs))
         return _Importances(source, "importance")
-    model, names = innermost(source)
+    model, names = model_and_names(source)
     if hasattr(model, "feature_importances_"):
         return _Importances(model.feature_importances_, "importance", names)
     if hasattr(model, "coef_"):

@@ -2,33 +2,20 @@
 
 from typing import Any
 
+from fastclf._parts import stages
 from fastclf.model_selection.comparison import Comparison
 
 
-def innermost(model: Any) -> tuple[Any, Any]:
-    """The model within pipelines, searches and wrappers, and the names of its columns or None."""
+def model_and_names(source: Any) -> tuple[Any, Any]:
+    """The model within a ranking, pipeline or wrapper, and the names of its columns or None."""
+    *steps, model = stages(source.best_ if isinstance(source, Comparison) else source)
     names = None
-    while True:
-        if isinstance(model, Comparison):
-            model = model.best_
-        elif hasattr(model, "steps"):
-            names = _names_after(model.steps[:-1], names)
-            model = model.steps[-1][1]
-        elif hasattr(model, "best_estimator_"):
-            model = model.best_estimator_
-        elif hasattr(model, "estimator_") and not hasattr(model, "estimators_"):
-            model = model.estimator_  # An ensemble's is only the pattern for its members.
-        else:
-            return model, getattr(model, "feature_names_in_", names)
-
-
-def _names_after(steps: list[tuple[str, Any]], names: Any) -> Any:
-    for _, step in steps:
-        if step not in (None, "passthrough"):
-            if not hasattr(step, "get_feature_names_out"):
-                return None
-            names = step.get_feature_names_out(names)
-    return names
+    for step in steps:
+        is_named = hasattr(step, "get_feature_names_out")
+        names = step.get_feature_names_out(names) if is_named else None
+        if not is_named:
+            break
+    return model, getattr(model, "feature_names_in_", names)
 
 
 def check_form(plot: str, is_known: bool, forms: str) -> None:

@@ -12,7 +12,7 @@ from fastclf._core.display import shortened
 from fastclf._core.params import NONE, integer
 from fastclf._core.schema import Schema
 from fastclf.plot import _canvas as canvas
-from fastclf.plot._sources import innermost
+from fastclf.plot._sources import model_and_names
 from fastclf.tree.rules import conditions
 from fastclf.tree.structure import Tree
 
@@ -55,7 +55,7 @@ def tree(
     (NONE | integer(0)).check("max_depth", max_depth, "tree")
     integer(1).check("max_leaves", max_leaves, "tree")
     integer(0).check("node", node, "tree")
-    model, names = innermost(model)
+    model, names = model_and_names(model)
     nodes, schema, codes = _read(model)
     if schema.names is None and names is not None:
         schema = replace(schema, names=tuple(names))

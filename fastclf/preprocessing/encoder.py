@@ -1,6 +1,7 @@
 """Turns a table of any columns into scaled numbers."""
 
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,7 +11,6 @@ from fastclf._core.arrays import Array
 from fastclf._core.column import Column, objects
 from fastclf._core.dispatch import Kernel
 from fastclf._core.estimator import clone, fitting, is_estimator
-from fastclf._core.matrix import from_columns
 from fastclf._core.one_row import RowReader, as_row
 from fastclf._core.params import (
     BOOLEAN,
@@ -34,6 +34,7 @@ from fastclf.preprocessing import free_text
 from fastclf.preprocessing.kinds import Reading
 from fastclf.preprocessing.moments import Moments
 from fastclf.preprocessing.one_hot import MOST_FREE_PLACES, OneHot
+from fastclf.preprocessing.slabs import Slabs
 from fastclf.preprocessing.spellings import ORDERS
 
 if TYPE_CHECKING:
@@ -163,7 +164,7 @@ class TableEncoder(Transformer):
 
     def _learn(
         self, X: Any, weights: Array | None, is_stream: bool = False
-    ) -> tuple[Array, list[Column]]:
+    ) -> tuple[Array | Slabs, list[Column]]:
         columns: list[Column] = []
         if self.categorical_features is None and not self._lists("text_features") and _is_matrix(X):
             numbers: Any = self._learn_columns(X)
@@ -223,13 +224,13 @@ class TableEncoder(Transformer):
             )
         return OneHot.empty(self.max_categories).extended(column, weights, self.min_frequency)
 
-    def _measure(self, numbers: Array, weights: Array | None) -> Moments:
+    def _measure(self, numbers: Array | Slabs, weights: Array | None) -> Moments:
         if not numbers.shape[1]:
             return Moments(*np.zeros((4, 0)))
         moments = Moments.of(numbers, weights, self.n_jobs)
         if not (fine := np.isfinite(moments.mean) & np.isfinite(moments.deviation)).all():
             k = int(fine.argmin())
-            raise self._too_large(numbers, int(np.nanargmax(np.abs(numbers[:, k]))), k)
+            raise self._too_large(numbers, int(np.nanargmax(np.abs(_column(numbers, k)))), k)
         return moments
 
     def _set_moments(self, moments: Moments) -> None:
@@ -239,7 +240,7 @@ class TableEncoder(Transformer):
             np.divide(1, moments.deviation, out=self._scaling[2], where=moments.deviation > 1e-300)
             self._scaling[2, moments.weight == 0] = 0  # nothing is known of its scale
 
-    def _read(self, X: Any) -> tuple[Array, list[Column]]:
+    def _read(self, X: Any) -> tuple[Array | Slabs, list[Column]]:
         schema = self._fitted_schema()
         if _is_matrix(X) and self._holds_only_numbers():
             numbers: Any = self._encode(X)
@@ -252,28 +253,36 @@ class TableEncoder(Transformer):
             self._cache["only_numbers"] = all(r.kind == "number" for r in self._readings)
         return self._cache["only_numbers"]
 
-    def _numbers(self, columns: list[Column]) -> Array:
+    def _numbers(self, columns: list[Column]) -> Array | Slabs:
         numbers = [self._readings[j].numbers(columns[j]) for j in self._numeric]
         if not numbers:
             return np.empty((len(columns[0]), 0))
-        return from_columns(numbers, False, self.n_jobs)
+        return Slabs.of(numbers, self.n_jobs)
 
     def _offsets(self) -> list[int]:
         """Where each categorical column's output starts, and the width of it all."""
         widths = (one_hot.width for one_hot in self._one_hots.values())
         return list(accumulate(widths, initial=len(self._numeric) + len(self._flagged)))
 
-    def _write(self, numbers: Array, columns: list[Column]) -> Any:
-        offsets = self._offsets()
-        hot = np.empty((len(self._one_hots), len(numbers)), np.int32)
+    def _write(self, numbers: Array | Slabs, columns: list[Column]) -> Any:
+        offsets, n_rows = self._offsets(), numbers.shape[0]
+        hot = np.empty((len(self._one_hots), n_rows), np.int32)
         for k, (j, one_hot) in enumerate(self._one_hots.items()):
             one_hot.write(columns[j], offsets[k], hot[k])
-        out = np.empty((len(numbers), offsets[-1]), self.dtype)
+        out = np.empty((n_rows, offsets[-1]), self.dtype)
 
-        def write(start: int, stop: int) -> bool:
-            return _encode.write_rows(numbers, self._scaling, self._flagged, hot, out, start, stop)
+        def write(matrix: Any, hot: Array, out: Array, *rows: int) -> bool:
+            return _encode.write_rows(matrix, self._scaling, self._flagged, hot, out, *rows)
 
-        if not all(for_rows(write, len(out), out.shape[1] + 5, self.n_jobs)):
+        def write_slab(slab: Array, rows: slice) -> bool:
+            return write(slab, hot[:, rows].copy(), out[rows], 0, len(slab))
+
+        if isinstance(numbers, Slabs):
+            are_finite = numbers.map(write_slab, self.n_jobs)
+        else:
+            task = partial(write, numbers, hot, out)
+            are_finite = for_rows(task, n_rows, out.shape[1] + 5, self.n_jobs)
+        if not all(are_finite):
             raise self._too_large(numbers, *np.argwhere(~np.isfinite(out))[0])
         parts = [part.transform(free_text.texts(columns[j])) for j, part in self._texts.items()]
         return free_text.beside([out, *parts], self.dtype) if parts else out
@@ -296,8 +305,8 @@ class TableEncoder(Transformer):
         categorical = [(names[j], one_hot.places(offset)) for offset, (j, one_hot) in pairs]
         return RowReader([names[j] for j in self._numeric], categorical)
 
-    def _too_large(self, numbers: Array, row: int, k: int) -> ValueError:
-        value, label = numbers[row, k], column_label(self._schema.names, self._numeric[k])
+    def _too_large(self, numbers: Array | Slabs, row: int, k: int) -> ValueError:
+        value, label = _column(numbers, k)[row], column_label(self._schema.names, self._numeric[k])
         if np.isinf(value):
             return ValueError(f"X contains infinity in row {row}, {label}.")
         return ValueError(f"X has {value} in row {row}, {label}, which is too large to encode.")
@@ -306,6 +315,10 @@ class TableEncoder(Transformer):
 def _is_matrix(X: Any) -> bool:
     """Whether X is all numbers, so that it need not be read by column."""
     return X.dtype.kind in "biuf" if isinstance(X, np.ndarray) else hasattr(X, "tocsr")
+
+
+def _column(numbers: Array | Slabs, k: int) -> Array:
+    return numbers.columns[k] if isinstance(numbers, Slabs) else numbers[:, k]
 
 
 def _present_rows(X: Any, sample_weight: Any) -> tuple[Any, Array | None]:

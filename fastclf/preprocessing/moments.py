@@ -1,6 +1,7 @@
 """Means and deviations of columns with missing values, which batches can add to."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from fastclf._core.arrays import Array
 from fastclf._core.dispatch import Kernel
 from fastclf._core.threads import for_rows
+from fastclf.preprocessing.slabs import Slabs
 
 if TYPE_CHECKING:
     from fastclf.preprocessing import _encode
@@ -27,8 +29,15 @@ class Moments:
     n_missing: Array
 
     @classmethod
-    def of(cls, X: Array, weights: Array | None, n_jobs: int | None) -> "Moments":
+    def of(cls, X: Array | Slabs, weights: Array | None, n_jobs: int | None) -> "Moments":
         """One pass over a contiguous float matrix."""
+        if isinstance(X, Slabs):
+
+            def measure(slab: Array, rows: slice) -> Moments:
+                return cls.of(slab, None if weights is None else weights[rows], 1)
+
+            with np.errstate(all="ignore"):
+                return reduce(cls.__add__, X.map(measure, n_jobs))
         # Measuring from a value of the column avoids cancellation, and keeps a constant exact.
         origin, unit = np.zeros(X.shape[1]), np.ones(X.shape[1])
         _encode.first_present(X, origin)

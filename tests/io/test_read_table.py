@@ -196,8 +196,6 @@ def test_batches_add_up_to_the_table(write, tmp_path):
     np.save(tmp_path / "t.npy", np.asfortranarray(array))
     parts = list(iter_batches(tmp_path / "t.npy", -1, batch_size=4))
     assert_array_equal(np.vstack([np.column_stack(part) for part in parts]), array)
-    with pytest.raises(ValueError, match="'x' in row 3, column 'a'"):
-        list(iter_batches(write("a,b\n1,2\n3,4\n5,6\nx,7\n"), batch_size=2))
 
 
 def test_a_model_from_python_reads_its_columns_from_a_file(write):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from models import blobs, each
+from sklearn.base import BaseEstimator
 
 from fastclf import LinearSVC, MLPClassifier, Perceptron, SGDClassifier, make_pipeline
 from fastclf.io import fit_stream, iter_batches
@@ -68,3 +69,18 @@ def test_bad_input():
         fit_stream(Perceptron(), [(X, y), (X * np.nan, y)])
     with pytest.raises(ValueError, match="no rows"):
         fit_stream(Perceptron(), [])
+
+
+@pytest.mark.parametrize("offset", [0, 1.7e9])
+def test_every_row_comes_once_an_epoch_and_keeps_its_precision(offset):
+    class Recorder(BaseEstimator):
+        def partial_fit(self, X, y, classes):
+            seen.append(np.column_stack([X, y]))
+
+    seen, rows = [], np.arange(3000.0)
+    batches = [(np.c_[part + offset, -part], part % 3) for part in np.array_split(rows, 7)]
+    fit_stream(Recorder(), batches, epochs=2, buffer_mb=0.01)
+    found = np.vstack(seen)
+    expected = np.c_[rows + offset, -rows, rows % 3].repeat(2, axis=0)
+    assert len(seen) > 4
+    np.testing.assert_array_equal(found[found[:, 0].argsort()], expected)

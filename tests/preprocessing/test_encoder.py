@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastclf.datasets import load_penguins
-from fastclf.preprocessing import TableEncoder, column_kinds
+from fastclf.preprocessing import TableEncoder, column_kinds, slabs
 from fastclf.text import EmbeddingVectorizer, TextVectorizer
 
 PENGUINS = load_penguins()[0]
@@ -214,3 +214,18 @@ def test_free_text_by_request_and_in_batches():
         TableEncoder(text_features=["c"]).fit({"c": ["a", "b"]})
     stream = TableEncoder().partial_fit(REVIEWS).partial_fit({"stars": 3, "note": "all new words"})
     assert stream.transform({"stars": 3, "note": "other words"}).nnz == 2
+
+
+def test_a_long_table_is_encoded_in_slabs_to_the_same_numbers(monkeypatch):
+    rng = np.random.default_rng(0)
+    a = np.where(np.arange(900) < 200, np.nan, rng.normal(1e9, 1, 900))
+    table = {"a": a, "b": np.arange(900), "c": np.full(900, 0.1), "d": rng.choice(["u", "v"], 900)}
+    weights = rng.random(900)
+    expected = TableEncoder().fit_transform(table, sample_weight=weights)
+    monkeypatch.setattr(slabs, "_SLAB_VALUES", 0)
+    monkeypatch.setattr(slabs, "_FEWEST_ROWS", 70)
+    found = TableEncoder().fit_transform(table, sample_weight=weights)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    a[800] = np.inf
+    with pytest.raises(ValueError, match="infinity in row 800, column 'a'"):
+        TableEncoder().fit(table)
