@@ -164,7 +164,7 @@ class _Layout:
         X, n_outputs = part.data.X, len(self.baseline)
         scores = np.repeat(self.baseline.astype(np.float32)[:, None], X.shape[0], 1)
         if self.trees:
-            predictor = BoostedPredictor(self.trees, n_outputs, X.shape[1])
+            predictor = BoostedPredictor(self.trees, self.baseline, X.shape[1])
             # Round by round in float32, as training added them.
             for first in range(0, len(self.trees), n_outputs):
                 steps = np.zeros(scores.shape[::-1])

@@ -7,14 +7,13 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 from fastclf._core.matrix cimport Matrix, address, view
-from fastclf._core.simd cimport VECTOR_BYTES, count_bits, less, load, real, splat
+from fastclf._core.simd cimport real
+from fastclf.ensemble.fans cimport FAN, TABLE_SIZE, bin_of
 from fastclf.tree.values cimport halfway, stored
 
 cdef enum:
     MISSING_BIN = 255
     BLOCK_ROWS = 128
-    FAN = 16  # A search picks one of FAN groups, and then one of its FAN bins.
-    TABLE_SIZE = FAN + FAN * FAN
     TAIL_BINS = 5  # Bins halve in weight this many times towards each end, where rare cases lie.
 
 
@@ -136,28 +135,28 @@ def thresholds(const int64_t[::1] starts, const double[::1] lows, const double[:
     return result
 
 
+cdef struct Target:
+    Matrix X
+    const int64_t* rows
+    uint8_t* codes  # of the first row at hand
+    int64_t column_step
+
+
 cdef class Coder:
-    """Writes the bins of X[rows] to `codes`, which has a row per column."""
+    """Finds the bins of dense values of this type or, if that is None, of sparse ones."""
 
     cdef object owners
-    cdef Matrix X
-    cdef const int64_t* rows
-    cdef int64_t n_rows
-    cdef uint8_t* codes
     cdef const int64_t* starts
     cdef const double* thresholds
     cdef const int64_t* level_starts
     cdef const uint8_t* level_bins
     cdef const int32_t[::1] sources
-    cdef void* tables  # dense only; by column, the last threshold of each group and then all
-    cdef readonly int64_t block_rows
+    cdef void* tables
+    cdef readonly object fans  # dense only; a table for each column
 
-    def __init__(self, bins, X, rows, codes):
-        self.X, self.n_rows, self.block_rows = view(X), codes.shape[1], BLOCK_ROWS
-        tables = np.empty((0 if self.X.row_starts else len(codes), TABLE_SIZE), X.dtype)
-        self.owners = bins, X, rows, codes, tables
-        self.rows = <const int64_t*>address(rows)
-        self.codes = <uint8_t*>address(codes)
+    def __init__(self, bins, dtype):
+        tables = np.empty((0 if dtype is None else len(bins.sources), TABLE_SIZE), dtype)
+        self.owners, self.fans = bins, tables
         self.starts = <const int64_t*>address(bins.starts)
         self.thresholds = <const double*>address(bins.thresholds)
         self.level_starts = <const int64_t*>address(bins.level_starts)
@@ -165,22 +164,27 @@ cdef class Coder:
         self.tables, self.sources = address(tables), bins.sources
         cdef int64_t column
         for column in range(len(tables)):
-            if self.X.is_float32:
+            if tables.itemsize == 4:
                 _fill_table(self, column, <float*>self.tables + column * TABLE_SIZE)
             else:
                 _fill_table(self, column, <double*>self.tables + column * TABLE_SIZE)
 
-    def code_blocks(self, int64_t first, int64_t last):
-        cdef int64_t block, start, stop
+    def code(self, X, rows, int64_t start, int64_t stop, codes):
+        """Write the bins of X[rows][start:stop] to `codes`, which has a row per column."""
+        cdef Target to = Target(
+            view(X), <const int64_t*>address(rows), <uint8_t*>address(codes), codes.strides[0]
+        )
+        cdef int64_t end
         with nogil:
-            for block in range(first, last):
-                start, stop = block * BLOCK_ROWS, min((block + 1) * BLOCK_ROWS, self.n_rows)
-                if self.X.row_starts:
-                    _code_sparse(self, start, stop)
-                elif self.X.is_float32:
-                    _code_dense(self, <const float*>self.tables, start, stop)
+            while start < stop:
+                end = min(start + BLOCK_ROWS, stop)
+                if to.X.row_starts:
+                    _code_sparse(self, &to, start, end)
+                elif to.X.is_float32:
+                    _code_dense(self, &to, <const float*>self.tables, start, end)
                 else:
-                    _code_dense(self, <const double*>self.tables, start, stop)
+                    _code_dense(self, &to, <const double*>self.tables, start, end)
+                start, to.codes = end, to.codes + end - start
 
 
 cdef void _fill_table(Coder c, int64_t column, real* table) noexcept nogil:
@@ -193,26 +197,21 @@ cdef void _fill_table(Coder c, int64_t column, real* table) noexcept nogil:
         table[i] = table[FAN + i * FAN + FAN - 1]
 
 
-cdef inline int64_t _count_below(const real* fan, real value) noexcept nogil:
-    cdef int64_t i, n = 0, lanes = VECTOR_BYTES // sizeof(real)
-    for i in range(FAN // lanes):
-        n += count_bits(less(load(fan + i * lanes), splat(value)))
-    return n
-
-
-cdef void _code_dense(Coder c, const real* tables, int64_t start, int64_t stop) noexcept nogil:
+cdef void _code_dense(
+    Coder c, const Target* to, const real* tables, int64_t start, int64_t stop
+) noexcept nogil:
     cdef int64_t[BLOCK_ROWS] offsets
-    cdef int64_t i, column, at, n_levels
+    cdef int64_t i, column, n_levels
     cdef const real* values
     cdef const real* table
     cdef const uint8_t* level_bins
     cdef uint8_t* out
     cdef real value
     for i in range(start, stop):
-        offsets[i - start] = (c.rows[i] if c.rows else i) * c.X.row_step
+        offsets[i - start] = (to.rows[i] if to.rows else i) * to.X.row_step
     for column in range(c.sources.shape[0]):
-        values = <const real*>c.X.values + c.sources[column] * c.X.column_step
-        table, out = tables + column * TABLE_SIZE, c.codes + column * c.n_rows + start
+        values = <const real*>to.X.values + c.sources[column] * to.X.column_step
+        table, out = tables + column * TABLE_SIZE, to.codes + column * to.column_step
         level_bins = c.level_bins + c.level_starts[column]
         n_levels = c.level_starts[column + 1] - c.level_starts[column]
         if n_levels:
@@ -222,8 +221,7 @@ cdef void _code_dense(Coder c, const real* tables, int64_t start, int64_t stop) 
         else:
             for i in range(stop - start):
                 value = values[offsets[i]]
-                at = FAN * _count_below(table, value)
-                out[i] = (at + _count_below(table + FAN + at, value)) | -(value != value)
+                out[i] = bin_of(table, value) | -(value != value)
 
 
 cdef inline uint8_t _search(Coder c, int64_t column, double value) noexcept nogil:
@@ -236,13 +234,13 @@ cdef inline uint8_t _search(Coder c, int64_t column, double value) noexcept nogi
     return at if value == value else MISSING_BIN
 
 
-cdef void _code_sparse(Coder c, int64_t start, int64_t stop) noexcept nogil:
+cdef void _code_sparse(Coder c, const Target* to, int64_t start, int64_t stop) noexcept nogil:
     cdef int64_t i, row, at
     cdef int32_t column
-    for column in range(c.X.n_columns):
-        memset(c.codes + column * c.n_rows + start, _search(c, column, 0), stop - start)
+    for column in range(to.X.n_columns):
+        memset(to.codes + column * to.column_step, _search(c, column, 0), stop - start)
     for i in range(start, stop):
-        row = c.rows[i] if c.rows else i
-        for at in range(c.X.row_starts[row], c.X.row_starts[row + 1]):
-            column = c.X.columns[at]
-            c.codes[column * c.n_rows + i] = _search(c, column, stored(&c.X, at))
+        row = to.rows[i] if to.rows else i
+        for at in range(to.X.row_starts[row], to.X.row_starts[row + 1]):
+            column = to.X.columns[at]
+            to.codes[column * to.column_step + i - start] = _search(c, column, stored(&to.X, at))

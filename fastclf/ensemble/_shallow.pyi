@@ -8,11 +8,18 @@ class Sieve:
     def __init__(
         self,
         trees: Sequence[Splits],
-        values: Sequence[Array],
         bins: Bins,
         slots: Array,
         cuts: Array,
     ) -> None: ...
-    def add(
-        self, codes: Array, out: Array, first: int, last: int, start: int, stop: int
+    def add(self, codes: Array, out: Array, first: int, last: int) -> None: ...
+
+class Lookout:
+    @staticmethod
+    def suits(
+        most_nodes: int, n_trees: int, n_outputs: int, n_bins: int, n_columns: int
+    ) -> bool: ...
+    def __init__(
+        self, sieve: Sieve, bins: Bins, fans: Array, baseline: Array, n_columns: int
     ) -> None: ...
+    def answer(self, X: object, wanted: int, classes: Array) -> Array | None: ...

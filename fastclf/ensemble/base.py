@@ -1,6 +1,6 @@
 """What forests and boosting share."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from fastclf._core.classifier import Classifier, Training
 from fastclf._core.matrix import Matrix
 from fastclf._core.state import expect
 from fastclf.ensemble.binning import MAX_BINS
-from fastclf.ensemble.predictor import Predictor
+from fastclf.ensemble.predictor import CHANCES, LABELS, SUMS, Predictor, finish
 
 MAX_BINS_RULE = p.Rule(
     f"an integer from 2 to {MAX_BINS}", lambda v: p.is_integer(v) and 2 <= v <= MAX_BINS
@@ -23,6 +23,7 @@ class Ensemble(Classifier):
     _takes_missing = True
     _takes_categories = True
     _predicts_likeliest = True
+    _averages: ClassVar[bool]  # the trees' shares of classes; otherwise it adds up scores
 
     if TYPE_CHECKING:
         trees_: list[Any]
@@ -31,8 +32,15 @@ class Ensemble(Classifier):
         def n_jobs(self) -> int | None: ...
         @property
         def warm_start(self) -> bool: ...
-        def predict_proba(self, X: Any) -> Array: ...
         def _new_predictor(self) -> Predictor: ...
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class."""
+        return self._answer(X, LABELS)
+
+    def predict_proba(self, X: Any) -> Array:
+        """A forest's mean share of each class in the leaves, or the softmax of boosted scores."""
+        return self._answer(X, CHANCES)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
@@ -50,6 +58,33 @@ class Ensemble(Classifier):
         if "predictor" not in self._cache:
             self._cache["predictor"] = self._new_predictor()
         return self._cache["predictor"]
+
+    def _answer(self, X: Any, wanted: int) -> Array:
+        try:
+            shortcut = self._cache["shortcut"]
+        except (AttributeError, KeyError):
+            pass
+        else:
+            if (answer := shortcut(X, wanted, self.classes_)) is not None:
+                return answer
+        matrix, answer = self._encode(X), None
+        if matrix.shape[0] == 1:
+            if "one_row" not in self._cache:
+                self._cache["one_row"] = self._predictor().for_one_row()
+                if not self._schema.coded:  # Then floats are their own encoding.
+                    self._cache["shortcut"] = self._cache["one_row"]
+            answer = self._cache["one_row"](matrix, wanted, self.classes_)
+        return self._finish(self._sums(matrix), wanted) if answer is None else answer
+
+    def _sums(self, X: Matrix, last: int | None = None) -> Array:
+        return self._add_trees(X, self._predictor().initial[None].repeat(X.shape[0], 0), 0, last)
+
+    def _finish(self, sums: Array, wanted: int) -> Array:
+        """`sums` are spoiled."""
+        if wanted == SUMS:
+            return sums
+        found = finish(sums, wanted, len(self.trees_) * self._averages, self.n_jobs)
+        return self.classes_.take(found) if wanted == LABELS else found
 
     def _add_trees(self, X: Matrix, out: Array, first: int = 0, last: int | None = None) -> Array:
         if not self._predictor().add(X, out, self.n_jobs, first, last):

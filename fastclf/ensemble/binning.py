@@ -21,6 +21,7 @@ MISSING_BIN = 255
 SAMPLE_ROWS = 200_000
 PADDING = 256  # readable bytes after the last code
 _VALUE_WORK = 6
+_BLOCK = 128
 _GROUP = 8
 _PAGE_SUPPORT = 10  # A page is added only for levels with so many rows.
 
@@ -56,22 +57,30 @@ class Bins:
 
     def codes(self, X: Matrix, n_jobs: int | None, rows: Array | None = None) -> Array:
         """The bins of X, or of X[rows], as uint8 of the shape (columns, rows)."""
-        n_rows, n_columns = X.shape[0] if rows is None else len(rows), len(self.sources)
-        codes = self._blank(n_rows)
+        codes, coder = self.blank_codes(X.shape[0] if rows is None else len(rows)), self.coder(X)
         rows = None if rows is None else np.ascontiguousarray(rows, np.int64)
-        coder = _binning.Coder(self, X.canonical() if isinstance(X, Csr) else X, rows, codes)
-        step = coder.block_rows
-        for_rows(coder.code_blocks, -(-n_rows // step), min(step, n_rows) * n_columns, n_jobs)
+        X = X.canonical() if isinstance(X, Csr) else X
+
+        def code_blocks(first: int, last: int) -> None:
+            start, stop = first * _BLOCK, min(last * _BLOCK, codes.shape[1])
+            coder.code(X, rows, start, stop, codes[:, start:])
+
+        n_columns, n_rows = codes.shape
+        for_rows(code_blocks, -(-n_rows // _BLOCK), min(_BLOCK, n_rows) * n_columns, n_jobs)
         return codes
+
+    def coder(self, X: Matrix) -> "_binning.Coder":
+        """For any matrix of the same kind and float type."""
+        return _binning.Coder(self, None if isinstance(X, Csr) else X.dtype)
 
     def joined_codes(self, blocks: list[Matrix], n_jobs: int | None) -> Array:
         """The `codes` of the rows of one matrix after another."""
         each = [self.codes(X, n_jobs) for X in blocks]
         if len(each) == 1:
             return each[0]
-        return np.concatenate(each, axis=1, out=self._blank(sum(X.shape[0] for X in blocks)))
+        return np.concatenate(each, axis=1, out=self.blank_codes(sum(X.shape[0] for X in blocks)))
 
-    def _blank(self, n_rows: int) -> Array:
+    def blank_codes(self, n_rows: int) -> Array:
         n_columns = len(self.sources)
         return np.empty(n_rows * n_columns + PADDING, np.uint8)[:-PADDING].reshape(n_columns, -1)
 

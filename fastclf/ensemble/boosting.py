@@ -12,14 +12,14 @@ from fastclf._core import params as p
 from fastclf._core.arrays import Array
 from fastclf._core.classifier import Training
 from fastclf._core.estimator import fitting
-from fastclf._core.matrix import MAX_LENGTH, Matrix
+from fastclf._core.matrix import MAX_LENGTH
 from fastclf._core.params import param
 from fastclf._core.state import expect, expect_array
 from fastclf._core.threads import Job
 from fastclf._scoring import SCORING
 from fastclf.ensemble.base import MAX_BINS_RULE, Ensemble
 from fastclf.ensemble.binning import learn_bins
-from fastclf.ensemble.predictor import Predictor
+from fastclf.ensemble.predictor import CHANCES, LABELS, SUMS, Predictor
 from fastclf.ensemble.rounds import BoostedTree, Plan, Rounds, Rows, round_seeds
 from fastclf.ensemble.sieve import BoostedPredictor
 from fastclf.ensemble.stopping import Monitor, Sample, held_out
@@ -106,6 +106,7 @@ class HistGradientBoostingClassifier(Ensemble):
     n_jobs: int | None = param(None, p.N_JOBS)
 
     _takes_sparse = False
+    _averages = False
 
     if TYPE_CHECKING:
         trees_: list[BoostedTree] = field(init=False)
@@ -146,27 +147,19 @@ class HistGradientBoostingClassifier(Ensemble):
 
     def decision_function(self, X: Any) -> Array:
         """A score per class or, for two classes, the log odds of the second."""
-        return self._decisions(self._scores(self._encode(X)))
-
-    def predict_proba(self, X: Any) -> Array:
-        """The softmax of the scores."""
-        return self._probabilities(self._scores(self._encode(X)))
-
-    def predict(self, X: Any) -> Array:
-        """The likeliest class."""
-        return self._likeliest(self._scores(self._encode(X)))
+        return self._decisions(self._answer(X, SUMS))
 
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """`decision_function` after each round."""
-        yield from (self._decisions(scores.copy()) for scores in self._stages(X))
+        yield from map(self._decisions, self._stages(X, SUMS))
 
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """`predict_proba` after each round."""
-        yield from map(self._probabilities, self._stages(X))
+        yield from self._stages(X, CHANCES)
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each round."""
-        yield from map(self._likeliest, self._stages(X))
+        yield from self._stages(X, LABELS)
 
     @property
     def n_trees_per_iteration_(self) -> int:
@@ -229,7 +222,7 @@ class HistGradientBoostingClassifier(Ensemble):
         scores = np.empty((len(self.baseline_), codes.shape[1]), np.float32)
         scores[:] = self.baseline_[:, None]
         if self.trees_:
-            scores[:] = np.vstack([sample.of(self._scores(sample.data.X)) for sample in samples]).T
+            scores[:] = np.vstack([sample.of(self._sums(sample.data.X)) for sample in samples]).T
         all_y = np.concatenate([sample.y for sample in samples]) if len(samples) > 1 else y
         shares = None
         if any(sample.data.weights is not None for sample in samples):
@@ -267,36 +260,16 @@ class HistGradientBoostingClassifier(Ensemble):
         )
 
     def _new_predictor(self) -> Predictor:
-        return BoostedPredictor(self.trees_, len(self.baseline_), self.n_features_in_)
+        return BoostedPredictor(self.trees_, self.baseline_, self.n_features_in_)
 
-    def _scores(self, X: Matrix, last: int | None = None) -> Array:
-        scores = np.empty((X.shape[0], len(self.baseline_)))
-        scores[:] = self.baseline_
-        return self._add_trees(X, scores, 0, last) if self.trees_ else scores
-
-    def _stages(self, X: Any) -> Iterator[Array]:
+    def _stages(self, X: Any, wanted: int) -> Iterator[Array]:
         matrix, step = self._encode(X), self.n_trees_per_iteration_
-        scores = self._scores(matrix, 0)
+        scores = self._sums(matrix, 0)
         for first in range(0, len(self.trees_), step):
-            yield self._add_trees(matrix, scores, first, first + step)
+            yield self._finish(self._add_trees(matrix, scores, first, first + step).copy(), wanted)
 
     def _decisions(self, scores: Array) -> Array:
         return scores[:, 0] if scores.shape[1] == 1 else scores
-
-    def _probabilities(self, scores: Array) -> Array:
-        if len(self.classes_) == 2:
-            odds = np.empty((len(scores), 2))
-            odds[:, :1], odds[:, 1:] = scores, -scores
-            np.exp(np.minimum(odds, 700, out=odds), out=odds)
-            odds += 1
-            return np.reciprocal(odds, out=odds)
-        powers = np.exp(scores - scores.max(axis=1, keepdims=True))
-        powers /= powers.sum(axis=1, keepdims=True)
-        return powers
-
-    def _likeliest(self, scores: Array) -> Array:
-        is_binary = len(self.classes_) == 2
-        return self.classes_.take(scores[:, 0] > 0 if is_binary else scores.argmax(axis=1))
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -1,150 +1,221 @@
-# Walks a tile of rows through one packed tree. A tile holds 2^shift rows, column by column.
+# Walks rows in tiles through packed trees.
+#
+# A node is two keys. The first is the threshold. The second, its link, holds from the highest bits
+# down: the distance to its first child, its slot, whether to read the slot's twin, and whether it
+# splits by level. In that case the first key is the place of a mask in `bits`, or else negative for
+# an entry of `lookups`. A leaf has the distance 0 and the slot 0, so a walker may overshoot. Its
+# first key is the place of its values.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from fastclf._core.simd cimport (
-    VECTOR_BYTES, load, prefetch, real, splat, store, where_equal, where_less,
+    VECTOR_BYTES, add, load, prefetch, splat, store, vi, vl, where_equal, where_less,
 )
+from fastclf.ensemble.tiles cimport Tile, highest, key
 from fastclf.tree.values cimport level_branch
 
 cdef enum:
+    BY_LEVEL = 1
+    TWIN = 2
+    FLAG_BITS = 2
     TILE_SHIFT = 8  # at most
     STEPS = 3  # between two removals of the rows that have arrived
-    MASKED_LEVELS = 1024  # A wider category is searched, as its masks could outgrow the model.
-    SEARCHED = 0x7FFFFFFF
-
-# A leaf has an infinite threshold and is its own first child, so a walker may overshoot.
-cdef struct Step32:
-    float threshold
-    uint32_t slot
-    uint32_t first_child
-
-cdef struct Step64:
-    double threshold
-    uint32_t slot
-    uint32_t first_child
+    WALKERS = 8  # trees that a lone row is in at once
+    VECTORS = 8  # of rows that try the busy nodes together
 
 cdef struct Packed:  # one tree
-    const void* steps
+    const void* nodes
     int64_t n_nodes
     const uint32_t* busy  # the thresholds that a large share of all rows pass, parents first
     int64_t n_busy
-    # By node, a position in `bits`: 0 or 1 for the branch of missing values, or a category's mask.
-    const uint32_t* marks
-    const uint8_t* bits
-    const uint32_t* leaves  # by node, a position in `values`
     const double* values
     int64_t column  # the first of the outputs that it adds to
-    const int64_t* level_starts
+
+cdef struct Lookup:  # a split of a category that has no mask
     const int32_t* levels
-    const int32_t* level_branches
-    const int32_t* missing_branch
+    const int32_t* branches
+    int64_t n_levels
+    int64_t threshold  # used if there are no levels
+    int32_t missing_branch
 
-cdef struct Tile:
-    int64_t shift
-    int64_t n_rows
-    const int32_t* n_codes  # by slot
-    bint is_plain  # without missing values and levels
-
-
-cdef inline void fetch(const Packed* tree, int64_t step_size) noexcept nogil:
-    """Reading a tree in order is several times quicker than meeting its cache lines by chance."""
-    cdef int64_t line
-    for line in range(tree.n_nodes * step_size // 64):
-        prefetch(<const char*>tree.steps + 64 * line)
-    for line in range(tree.n_nodes // 16):
-        prefetch(tree.leaves + 16 * line)
+cdef struct Format:
+    int64_t distance_shift
+    const uint8_t* bits
+    const Lookup* lookups
+    bint has_levels
+    # These depend on the tile. A link's masked bits, shifted, are the bytes to the node's slot.
+    int64_t slot_mask
+    int64_t slot_shift
+    int64_t twin_step
 
 
-cdef inline uint32_t next_node(
-    const Packed* tree, const Tile* tile, uint32_t node, const real* row, bint is_plain
+cdef inline Format format_for(Format f, Tile tile, int64_t key_size) noexcept nogil:
+    f.slot_mask = (<int64_t>1 << f.distance_shift) - (TWIN if tile.is_twofold else 1 << FLAG_BITS)
+    f.slot_shift = tile.shift + tile.is_twofold + (key_size == 8)
+    f.twin_step = <int64_t>1 << tile.shift
+    return f
+
+
+cdef inline const key* _slot(const Format* f, int64_t link, const key* row) noexcept nogil:
+    return <const key*>(<const char*>row + ((link & f.slot_mask) << f.slot_shift))
+
+
+cdef inline int64_t _advance(
+    const Format* f, const key* node, const key* row, bint has_levels
 ) noexcept nogil:
-    if real is float:
-        step = <const Step32*>tree.steps + node
-    else:
-        step = <const Step64*>tree.steps + node
-    cdef real value = row[<int64_t>step.slot << tile.shift]
-    if is_plain:
-        return step.first_child + (value > step.threshold)
-    cdef uint32_t mark = tree.marks[node], by_level = mark > 1, n = tile.n_codes[step.slot]
-    if mark == SEARCHED:
-        return step.first_child + _search(tree, node, value)
+    """The distance from a node to the row's next."""
+    cdef int64_t at, by_level, link = node[1]
+    cdef const key* value = _slot(f, link, row)
+    if not has_levels:
+        return (link >> f.distance_shift) + (value[0] > node[0])
+    by_level = -(link & BY_LEVEL)
+    if node[0] & by_level < 0:
+        return (link >> f.distance_shift) + _look_up(f.lookups + ~node[0], value, f.twin_step)
     # Without branches, as numbers and categories alternate at random.
-    cdef uint32_t code = <uint32_t><int32_t>(value if value < 2 * MASKED_LEVELS else -1)
-    mark += min(code, n) & -by_level
-    cdef uint32_t bit = tree.bits[mark >> 3] >> (mark & 7) & (by_level | (value != value))
-    return step.first_child + ((value > step.threshold) | bit)
+    at = (<int64_t>node[0] & by_level) + (<int64_t>value[0] & by_level)
+    at = f.bits[at >> 3] >> (at & 7) & 1
+    return (link >> f.distance_shift) + (at | (value[0] > node[0]) & ~by_level)
 
 
-cdef inline int32_t _search(const Packed* tree, int64_t node, double code) noexcept nogil:
-    cdef int64_t start = tree.level_starts[node]
-    return level_branch(
-        tree.levels + start, tree.level_branches + start, tree.level_starts[node + 1] - start,
-        code, tree.missing_branch[node],
-    )
+cdef inline int32_t _look_up(const Lookup* split, const key* code, int64_t step) noexcept nogil:
+    if split.n_levels:
+        return level_branch(
+            split.levels, split.branches, split.n_levels, code[0], split.missing_branch
+        )
+    cdef key value = code[-step]
+    return split.missing_branch if value == ~highest(value) else value > split.threshold
 
 
-cdef inline void add_leaf(
-    const Packed* tree, uint32_t node, int64_t width, double* out
+cdef inline void _add_leaf(
+    const Packed* tree, const key* leaf, int64_t width, double* out
 ) noexcept nogil:
-    cdef const double* values = tree.values + tree.leaves[node]
+    cdef const double* values = tree.values + <uint32_t>leaf[0]
     cdef int64_t k
     for k in range(width):
-        out[tree.column + k] += values[k]
+        out[k] += values[k]
 
 
-cdef inline void find_leaves(
-    Packed tree, Tile tile, const real* values, uint32_t* leaves
+cdef inline void add_row(
+    const Packed* trees, int64_t n_trees, Format f, const key* row, int64_t width, double* out,
+    int64_t n_outputs,
 ) noexcept nogil:
-    cdef uint32_t[1 << TILE_SHIFT] nodes, rows
-    cdef int64_t i, n = tile.n_rows
-    cdef real[1 << TILE_SHIFT] places  # node numbers, in lanes as wide as the values
-    for i in range(1 << tile.shift):
-        places[i] = 0
-    for i in range(tree.n_busy):
-        _pass_all(&tree, &tile, tree.busy[i], values, places)
-    for i in range(n):
-        nodes[i], rows[i] = <int32_t>places[i], i
-    while n:
-        if tile.is_plain:
-            n = _descend(&tree, &tile, values, nodes, rows, leaves, n, True)
+    """A lone row takes turns among several trees, so that their waits overlap."""
+    cdef const key* leaves[WALKERS]
+    cdef double[2] sums = [out[0], out[n_outputs > 1]]  # Registers are quicker to add to.
+    cdef int64_t i, n
+    while n_trees > 0:
+        n = min(WALKERS, n_trees)
+        if f.has_levels:
+            _walk_together(trees, n, &f, row, True, leaves)
         else:
-            n = _descend(&tree, &tile, values, nodes, rows, leaves, n, False)
+            _walk_together(trees, n, &f, row, False, leaves)
+        for i in range(n):
+            if n_outputs == 1:
+                _add_leaf(trees + i, leaves[i], 1, sums)
+            elif n_outputs == width == 2:
+                _add_leaf(trees + i, leaves[i], 2, sums)
+            else:
+                _add_leaf(trees + i, leaves[i], width, out + trees[i].column)
+        trees, n_trees = trees + n, n_trees - n
+    if n_outputs == 1:
+        out[0] = sums[0]
+    elif n_outputs == width == 2:
+        out[0], out[1] = sums[0], sums[1]
 
 
-cdef inline void _pass_all(
-    const Packed* tree, const Tile* tile, uint32_t node, const real* values, real* places
+cdef inline void _walk_together(
+    const Packed* trees, int64_t n, const Format* f, const key* row, bint has_levels,
+    const key** leaves,
 ) noexcept nogil:
-    """Move the rows that are at this node. Vectors try every row quicker than a few can walk."""
-    if real is float:
-        step = <const Step32*>tree.steps + node
+    cdef const key* nodes[WALKERS]
+    cdef int64_t i, links = -1
+    for i in range(WALKERS):
+        nodes[i] = <const key*>trees[min(i, n - 1)].nodes
+    while links:
+        links = 0
+        for i in range(WALKERS):
+            nodes[i] += 2 * _advance(f, nodes[i], row, has_levels)
+            links |= nodes[i][1]
+    for i in range(WALKERS):
+        leaves[i] = nodes[i]
+
+
+cdef inline void fetch(const Packed* tree, int64_t key_size) noexcept nogil:
+    """Reading a tree in order is several times quicker than meeting its cache lines by chance."""
+    cdef int64_t line
+    for line in range(tree.n_nodes * key_size // 32):
+        prefetch(<const char*>tree.nodes + 64 * line)
+
+
+cdef inline void add_tile(
+    Packed tree, Format f, Tile tile, const key* values, int64_t width, double* out,
+    int64_t n_outputs,
+) noexcept nogil:
+    cdef key[1 << TILE_SHIFT] places
+    cdef uint32_t[1 << TILE_SHIFT] nodes, rows, leaves
+    cdef int64_t i, n = tile.n_rows, together = VECTORS * VECTOR_BYTES // sizeof(key)
+    cdef const key* root = <const key*>tree.nodes
+    cdef int64_t n_passed = 0 if together >> tile.shift > 1 else (n + together // 2) // together
+    for i in range(n_passed):
+        _pass_busy(&tree, &f, values + i * together, places + i * together)
+    for i in range(n_passed * together, n):
+        places[i] = 0
+    for i in range(n):
+        nodes[i], rows[i] = places[i], i
+    while n:
+        if f.has_levels:
+            n = _descend(root, f, values, nodes, rows, leaves, n, True)
+        else:
+            n = _descend(root, f, values, nodes, rows, leaves, n, False)
+    out += tree.column
+    for i in range(tile.n_rows):
+        if width == 2:
+            _add_leaf(&tree, root + 2 * <int64_t>leaves[i], 2, out + i * n_outputs)
+        else:
+            _add_leaf(&tree, root + 2 * <int64_t>leaves[i], width, out + i * n_outputs)
+
+
+cdef inline void _pass_busy(
+    const Packed* tree, const Format* f, const key* values, key* out
+) noexcept nogil:
+    """Vectors try every row at a busy node quicker than those that are there can walk."""
+    cdef vi[VECTORS] narrow
+    cdef vl[VECTORS] wide
+    if key is int32_t:
+        places = &narrow[0]
     else:
-        step = <const Step64*>tree.steps + node
-    cdef const real* column = values + (<int64_t>step.slot << tile.shift)
-    cdef int64_t i, lanes = VECTOR_BYTES // sizeof(real)
-    here, threshold = splat(<real>node), splat(<real>step.threshold)
-    left, right = splat(<real>step.first_child), splat(<real>(step.first_child + 1))
-    missing = splat(<real>(step.first_child + tree.marks[node]))
-    for i in range((tile.n_rows + lanes - 1) // lanes):
-        value, place = load(column + i * lanes), load(places + i * lanes)
-        child = where_equal(value, value, where_less(threshold, value, right, left), missing)
-        store(places + i * lanes, where_equal(place, here, child, place))
+        places = &wide[0]
+    cdef const key* node
+    cdef const key* column
+    cdef int64_t at, i, lanes = VECTOR_BYTES // sizeof(key)
+    cdef key number, child
+    for i in range(VECTORS):
+        places[i] = splat(<key>0)
+    for at in range(tree.n_busy):
+        number = tree.busy[at]
+        node = <const key*>tree.nodes + 2 * <int64_t>number
+        column, child = _slot(f, node[1], values), number + (node[1] >> f.distance_shift)
+        here, threshold, left = splat(number), splat(node[0]), splat(child)
+        right = add(left, splat(<key>1))
+        for i in range(VECTORS):
+            children = where_less(threshold, load(column + i * lanes), right, left)
+            places[i] = where_equal(places[i], here, children, places[i])
+    for i in range(VECTORS):
+        store(out + i * lanes, places[i])
 
 
 cdef inline int64_t _descend(
-    const Packed* tree, const Tile* tile, const real* values, uint32_t* nodes, uint32_t* rows,
-    uint32_t* leaves, int64_t n, bint is_plain,
+    const key* root, Format f, const key* values, uint32_t* nodes, uint32_t* rows,
+    uint32_t* leaves, int64_t n, bint has_levels,
 ) noexcept nogil:
-    """Move each row a few levels down, and return how many may have further to go."""
-    cdef uint32_t[1 << TILE_SHIFT] before
-    cdef int64_t i, _step, n_left = 0
-    cdef uint32_t node, row
+    """Move each row a few levels down, and return how many have further to go."""
+    cdef int64_t i, _step, node, row, n_left = 0
     for _step in range(STEPS):
         for i in range(n):
-            before[i] = nodes[i]
-            nodes[i] = next_node(tree, tile, nodes[i], values + rows[i], is_plain)
+            node = nodes[i]
+            nodes[i] = node + _advance(&f, root + 2 * node, values + rows[i], has_levels)
     for i in range(n):
         node, row = nodes[i], rows[i]
         leaves[row], nodes[n_left], rows[n_left] = node, node, row
-        n_left += node != before[i]
+        n_left += root[2 * node + 1] != 0
     return n_left

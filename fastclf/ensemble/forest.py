@@ -89,6 +89,8 @@ class RandomForestClassifier(Ensemble):
     categorical_features: Any = param(None, p.CATEGORICAL_FEATURES)
     max_bins: int | None = param(255, p.NONE | MAX_BINS_RULE)
 
+    _averages = True
+
     if TYPE_CHECKING:
         trees_: list[Tree] = field(init=False)
         _seeds: Array = field(init=False)
@@ -126,18 +128,6 @@ class RandomForestClassifier(Ensemble):
         if self.oob_score:
             self._score_out_of_bag(data, self._bag, len(y))
         return self
-
-    def predict_proba(self, X: Any) -> Array:
-        """Each class's share of a row's leaf, averaged over the trees."""
-        matrix = self._encode(X)
-        sums = self._add_trees(matrix, np.zeros((matrix.shape[0], len(self.classes_))))
-        sums /= len(self.trees_)
-        return sums
-
-    def predict(self, X: Any) -> Array:
-        """The likeliest class."""
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return self.classes_.take(likeliest)
 
     def apply(self, X: Any) -> Array:
         """The number of each row's leaf, with a column per tree."""
@@ -235,20 +225,8 @@ class RandomForestClassifier(Ensemble):
         return Bag(n_rows, int(n_draws), (weights / weights.max()).cumsum(), data.rows)
 
     def _new_predictor(self) -> Predictor:
-        k, outputs = len(self.classes_), []
-        for tree in self.trees_:
-            # Pure leaves share windows on one run of zeros with a 1 in the middle.
-            leaves = np.flatnonzero(tree.n_children == 0)
-            weights = tree.class_weights.take(leaves, axis=0)
-            is_mixed = tree.impurity[leaves] > 0
-            mixed = weights[is_mixed]
-            places = np.zeros(tree.node_count, np.uint32)
-            places[leaves] = np.where(
-                is_mixed, k - 1 + k * is_mixed.cumsum(), k - 1 - weights.argmax(axis=1)
-            )
-            shares = mixed / mixed.sum(axis=1, keepdims=True)
-            outputs.append(Output(places, np.append(np.arange(2 * k - 1) == k - 1, shares), 0))
-        return Predictor(self.trees_, outputs, k, self.n_features_in_)
+        trees, initial = self.trees_, np.zeros(len(self.classes_))
+        return Predictor(trees, lambda at: _shares(trees[at]), initial, True, self.n_features_in_)
 
     def _forget_oob(self) -> None:
         for name in ("oob_score_", "oob_decision_function_"):
@@ -277,6 +255,20 @@ class RandomForestClassifier(Ensemble):
         self.oob_score_ = (
             self.oob_score(true, predicted) if is_custom else np.mean(true == predicted)
         )
+
+
+def _shares(tree: Tree) -> Output:
+    """Pure leaves share windows on one run of zeros with a 1 in the middle."""
+    leaves, k = np.flatnonzero(tree.n_children == 0), tree.class_weights.shape[1]
+    weights = tree.class_weights.take(leaves, axis=0)
+    is_mixed = tree.impurity[leaves] > 0
+    mixed = weights[is_mixed]
+    places = np.zeros(tree.node_count, np.uint32)
+    places[leaves] = np.where(
+        is_mixed, k - 1 + k * is_mixed.cumsum(), k - 1 - weights.argmax(axis=1)
+    )
+    shares = mixed / mixed.sum(axis=1, keepdims=True)
+    return Output(places, np.append(np.arange(2 * k - 1) == k - 1, shares), 0)
 
 
 def _same_columns(a: RandomForestClassifier, b: RandomForestClassifier) -> bool:

@@ -1,6 +1,7 @@
 """Adds up the leaves of many trees."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from fastclf._core.arrays import Array
 from fastclf._core.dispatch import Kernel
 from fastclf._core.matrix import Matrix
-from fastclf._core.threads import SMALL_WORK, Job
+from fastclf._core.threads import SMALL_WORK, Job, for_rows
 from fastclf.tree.columns import spans
 from fastclf.tree.structure import Splits
 
@@ -18,57 +19,68 @@ if TYPE_CHECKING:
 else:
     _deep = Kernel("fastclf.ensemble._deep")
 
+SUMS, CHANCES, LABELS = range(3)
+Answerer = Callable[[object, int, Array], Array | None]
+
 _TASK_WORK = 50_000_000
 
 
 class Output(NamedTuple):
     """What one tree adds: values[leaves[node]:][:width], to the outputs from `column` on."""
 
-    leaves: Array  # uint32
+    leaves: Array | None  # uint32; None for the node itself
     values: Array  # float64
     column: int
 
 
 class Predictor:
-    """Binary trees with `n_node_samples`, packed on first use.
+    """Binary trees with `n_node_samples`, whose outputs are added to `initial`.
 
-    Sums are in tree order, so a row's result does not depend on its batch.
+    With `averages`, each tree adds a share for every class. Otherwise it adds to one score. Sums
+    are in tree order, so a row's result does not depend on its batch.
     """
 
     def __init__(
-        self, trees: Sequence[Splits], outputs: Sequence[Output], width: int, n_columns: int
+        self,
+        trees: Sequence[Splits],
+        output_of: Callable[[int], Output],
+        initial: Array,
+        averages: bool,
+        n_columns: int,
     ) -> None:
-        self._trees, self._outputs, self._width = trees, outputs, width
-        self._walks: dict[int, _deep.Walk] = {}
-        is_used, n_codes = np.zeros(n_columns, bool), np.zeros(n_columns + 1, np.int64)
-        for tree in trees:
-            is_used[tree.feature[tree.n_children > 0]] = True
-            if len(tree.levels):
-                columns = tree.feature.repeat(np.diff(tree.level_starts))
-                np.maximum.at(n_codes, columns, tree.levels.astype(np.int64) + 1)
-        self._used = np.flatnonzero(is_used).astype(np.int32)
-        self._slots = np.where(is_used, is_used.cumsum() - 1, len(self._used)).astype(np.int32)
-        self._n_codes = np.append(n_codes[self._used], 0).clip(0, 2**31 - 1).astype(np.int32)
-        self._tree_work = 2 * float(np.log2([tree.node_count + 1 for tree in trees]).mean()) + width
+        self.initial, self._n_trees = initial, len(trees)
+        self.walk = _deep.Walk(trees, output_of, initial, averages, n_columns)
+        depth = math.log2(self.walk.n_nodes / (len(trees) or 1) + 1)
+        self._tree_work = depth + (len(initial) / 4 if averages else 0)
+
+    def for_one_row(self) -> Answerer:
+        """A function of X, what is wanted and the classes. It declines X by returning None."""
+        return self.walk.answer
 
     def add(
         self, X: Matrix, out: Array, n_jobs: int | None, first: int = 0, last: int | None = None
     ) -> bool:
         """Add trees `first` to `last` to `out`. False if X holds an infinity."""
-        last = len(self._trees) if last is None else last
-        walk, n_rows = self._walk(X.dtype.itemsize), X.shape[0]
-        work = n_rows * ((last - first) * self._tree_work + len(self._used) / 8)
+        last, walk, n_rows = self._n_trees if last is None else last, self.walk, X.shape[0]
+        work = n_rows * ((last - first) * self._tree_work + len(walk.used) / 4)
         if work < SMALL_WORK:
             return walk.add(X, out, first, last, 0, n_rows)
         # Large tasks, since each must draw every tree through the cache.
         job, add = Job(n_jobs), partial(walk.add, X, out, first, last)
-        each = max(work // _TASK_WORK, min(n_rows // walk.block_rows, 8 * job.n_threads))
+        each = max(work // _TASK_WORK, min(n_rows // walk.prepare(X), 8 * job.n_threads))
         parts = spans(n_rows, job.n_threads * (int(each) // job.n_threads + 1))
         return all(job.map(lambda span: add(*span), parts, work))
 
-    def _walk(self, itemsize: int) -> "_deep.Walk":
-        if itemsize not in self._walks:
-            slots = self._used, self._slots, self._n_codes
-            walk = _deep.Walk(self._trees, self._outputs, self._width, *slots, itemsize == 4)
-            self._walks[itemsize] = walk
-        return self._walks[itemsize]
+
+def finish(sums: Array, wanted: int, n_averaged: int, n_jobs: int | None) -> Array:
+    """Probabilities, or positions of classes. `sums` are spoiled.
+
+    They are scores, unless they are the shares of `n_averaged` trees.
+    """
+    out, (n_rows, n_outputs) = sums, sums.shape
+    if wanted == LABELS:
+        out = np.empty(n_rows, np.intp)
+    elif n_outputs == 1 and not n_averaged:
+        out = np.empty((n_rows, 2))
+    for_rows(partial(_deep.finish, sums, n_averaged, wanted, out), n_rows, 3 * n_outputs, n_jobs)
+    return out

@@ -11,16 +11,17 @@ from fastclf._core.dispatch import Kernel
 from fastclf._core.matrix import Matrix, first_not_finite
 from fastclf._core.threads import for_rows
 from fastclf.ensemble.binning import MAX_BINS, MISSING_BIN, Bins
-from fastclf.ensemble.predictor import Output, Predictor
+from fastclf.ensemble.predictor import Answerer, Output, Predictor
 from fastclf.ensemble.rounds import BoostedTree
 
 if TYPE_CHECKING:
     from fastclf.ensemble import _shallow
+    from fastclf.ensemble._binning import Coder
 else:
     _shallow = Kernel("fastclf.ensemble._shallow")
 
 _BLOCK = 256
-_MIN_ROWS = 64
+_MIN_ROWS = 16
 _MAX_NODES = 511
 _MAX_CODE = 2**16
 
@@ -28,28 +29,45 @@ _MAX_CODE = 2**16
 class BoostedPredictor(Predictor):
     """Tree i adds to the output i % n_outputs. Both ways of predicting give the same bits."""
 
-    def __init__(self, trees: Sequence[BoostedTree], n_outputs: int, n_columns: int) -> None:
-        nodes = np.arange(max(tree.node_count for tree in trees), dtype=np.uint32)
-        outputs = [Output(nodes, tree.value, i % n_outputs) for i, tree in enumerate(trees)]
-        super().__init__(trees, outputs, 1, n_columns)
-        self._fits_bytes = len(nodes) <= _MAX_NODES and self._n_codes.max() < _MAX_CODE
+    def __init__(self, trees: Sequence[BoostedTree], baseline: Array, n_columns: int) -> None:
+        def output_of(at: int) -> Output:
+            return Output(None, trees[at].value, at % len(baseline))
+
+        super().__init__(trees, output_of, baseline, False, n_columns)
+        self._trees, self._used, self._n_codes = trees, self.walk.used, self.walk.n_codes
+        is_narrow = self._n_codes.max(initial=0) < _MAX_CODE
+        self._fits_bytes = is_narrow and self.walk.most_nodes <= _MAX_NODES
+        self._coders: dict[int, Coder] = {}
 
     def add(
         self, X: Matrix, out: Array, n_jobs: int | None, first: int = 0, last: int | None = None
     ) -> bool:
         last, n_rows, n_used = len(self._trees) if last is None else last, len(out), len(self._used)
-        # Binning a column costs about as much as walking down half a tree.
-        pays = n_rows >= _MIN_ROWS and n_rows * (last - first) > (n_rows / 2 + 100) * n_used > 0
+        # Binning a column costs about as much as walking down a quarter of a tree.
+        pays = n_rows >= _MIN_ROWS and 4 * (last - first) > n_used > 0
         if not (pays and self._fits_bytes and self._sieve):
             return super().add(X, out, n_jobs, first, last)
-        bins, sieve = self._sieve
-        codes = bins.codes(X, n_jobs)
+        (bins, sieve), size = self._sieve, X.dtype.itemsize
+        coder = self._coders.get(size) or self._coders.setdefault(size, bins.coder(X))
 
         def add_blocks(start: int, stop: int) -> None:
-            sieve.add(codes, out, first, last, start * _BLOCK, min(stop * _BLOCK, n_rows))
+            start, stop = start * _BLOCK, min(stop * _BLOCK, n_rows)
+            codes = bins.blank_codes(stop - start)
+            coder.code(X, None, start, stop, codes)
+            sieve.add(codes, out[start:stop], first, last)
 
-        for_rows(add_blocks, -(-n_rows // _BLOCK), _BLOCK * (last - first), n_jobs)
+        for_rows(add_blocks, -(-n_rows // _BLOCK), _BLOCK * (last - first + n_used), n_jobs)
         return first_not_finite(X, True, n_jobs) is None
+
+    def for_one_row(self) -> Answerer:
+        if not (len(self._used) and self._fits_bytes and self._sieve):
+            return super().for_one_row()
+        bins, sieve = self._sieve
+        sizes = len(self._trees), len(self.initial), len(bins.thresholds), len(self._used)
+        if not _shallow.Lookout.suits(self.walk.most_nodes, *sizes):
+            return super().for_one_row()
+        fans, n_columns = bins.coder(np.empty(0)).fans, len(self.walk.of_columns)
+        return _shallow.Lookout(sieve, bins, fans, self.initial, n_columns).answer
 
     @cached_property
     def _sieve(self) -> "tuple[Bins, _shallow.Sieve] | None":
@@ -72,7 +90,7 @@ class BoostedPredictor(Predictor):
                 listed = np.unique(levels[level_features == column])
                 if len(listed) > MAX_BINS or not n_listed[nodes].all():
                     return None
-                level_bins[listed] = np.arange(len(listed))
+                level_bins[listed], edges = np.arange(len(listed)), edges.repeat(len(listed))
             elif len(edges := np.unique(np.append(thresholds[nodes], np.inf))) > MAX_BINS:
                 return None
             cuts[nodes] = edges.searchsorted(thresholds[nodes])
@@ -83,5 +101,4 @@ class BoostedPredictor(Predictor):
         level_starts = np.cumsum([0, *map(len, all_level_bins)], dtype=np.int64)
         level_bins = np.concatenate(all_level_bins)
         bins = Bins(starts, edges, edges, edges, level_starts, level_bins, self._used)
-        values = [output.values for output in self._outputs]
-        return bins, _shallow.Sieve(self._trees, values, bins, self._slots, cuts)
+        return bins, _shallow.Sieve(self._trees, bins, self.walk.of_columns - 1, cuts)

@@ -11,6 +11,7 @@ from fastclf._core.params import is_integer
 from fastclf._core.rows import take
 from fastclf._folds import Folds, rows_by_class
 from fastclf._scoring import HeldOut, as_scorer, score_model
+from fastclf.ensemble.predictor import CHANCES
 from fastclf.ensemble.rounds import Rounds, Rows
 
 if TYPE_CHECKING:
@@ -103,7 +104,7 @@ class Monitor:
                 self._scorer, model, take(self._X[at], rows), model.classes_, y, weights
             )
         scores = self._rows.scores[:, places + at * len(self._samples[0].y)].T
-        output = model._probabilities(scores.astype(np.float64))
+        output = model._finish(scores.astype(np.float64, order="C"), CHANCES)
         if self._scorer.needs == "labels":
             output = output.argmax(axis=1).astype(np.int32)
         whole = Folds.whole(len(y))
