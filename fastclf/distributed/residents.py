@@ -10,6 +10,7 @@ from typing import Any
 
 from fastclf._core.threads import SMALL_WORK, Job
 from fastclf.distributed.clusters import finish
+from fastclf.ensemble.partitions import Order, carry_out
 
 _RESIDENTS: dict[tuple[str, str], list[Any]] = {}  # by fit and worker
 
@@ -44,9 +45,9 @@ class Residents:
     def __exit__(self, *_: object) -> None:
         self._client.run(_move_out, self._token, on_error="ignore")
 
-    def __call__(self, method: str, *arguments: Any) -> list[Any]:
-        """For each worker, the sum of its objects' results."""
-        return self._run(_call, method, arguments)
+    def __call__(self, orders: list[Order]) -> list[Any]:
+        """For each worker, the result of `carry_out`."""
+        return self._run(_call, orders)
 
     def _run(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         answers = self._client.run(function, self._token, *arguments)
@@ -63,29 +64,17 @@ async def _move_in(token: str, homes: dict[str, Any], make: Any, dask_worker: An
     except KeyError:
         raise WorkerLost("A partition has moved.") from None
     if parts:
-        made = await _each(lambda pair: make(*pair), parts, dask_worker)
+        # Off the worker's event loop, which must go on sending heartbeats.
+        job = Job(dask_worker.state.nthreads)
+        made = await asyncio.to_thread(job.map, lambda pair: make(*pair), parts, SMALL_WORK)
         _RESIDENTS[token, dask_worker.address] = made
 
 
-async def _call(token: str, method: str, arguments: tuple[Any, ...], dask_worker: Any) -> Any:
+async def _call(token: str, orders: list[Order], dask_worker: Any) -> Any:
     if residents := _RESIDENTS.get((token, dask_worker.address)):
-        return _sum(
-            await _each(lambda one: getattr(one, method)(*arguments), residents, dask_worker)
-        )
+        return await asyncio.to_thread(carry_out, residents, orders, dask_worker.state.nthreads)
     return None
 
 
 def _move_out(token: str, dask_worker: Any) -> None:
     _RESIDENTS.pop((token, dask_worker.address), None)
-
-
-async def _each(task: Callable[[Any], Any], items: list[Any], worker: Any) -> list[Any]:
-    """Off the worker's event loop, which must go on sending heartbeats."""
-    return await asyncio.to_thread(lambda: Job(worker.state.nthreads).map(task, items, SMALL_WORK))
-
-
-def _sum(results: Any) -> Any:
-    first, *others = results
-    if isinstance(first, list):
-        return [_sum(each) for each in zip(*results, strict=True)]
-    return None if first is None else sum(others, first)

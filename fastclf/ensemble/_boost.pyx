@@ -110,10 +110,12 @@ cdef class Grower:
             search(&self.g)
 
     def split_next(self):
-        """The arguments of `Shard.divide`, or None if the tree is complete."""
+        """The fields of a `Division`, or None if the tree is complete."""
         cdef Leaves* t = &self.g.leaves
         if split_next(t):
-            return ((<char*>&t.fork)[:sizeof(Fork)],)
+            seeds = t.nodes[t.n_nodes - 2].seed, t.nodes[t.n_nodes - 1].seed
+            fork = (<char*>&t.fork)[:sizeof(Fork)]
+            return t.fork.node, fork, t.nodes[t.fork.node].gain, t.fork.smaller, seeds
 
     def fields(self):
         """Those of a `BoostedTree`."""

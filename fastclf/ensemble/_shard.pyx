@@ -9,8 +9,9 @@ from fastclf._core.matrix cimport address
 from fastclf._core.watch cimport watch
 from fastclf.ensemble.counting cimport Chunk, count_rows
 from fastclf.ensemble.gradients cimport BLOCK, Rows, begin_block
-from fastclf.ensemble.histograms cimport GROUP, GROUP_SIZE, Layout, Scales, row_offset, row_step
+from fastclf.ensemble.histograms cimport GROUP, Layout, Scales, row_offset, row_step
 from fastclf.ensemble.memory cimport zeros
+from fastclf.ensemble.parcels cimport MOST_BYTES, SLACK, add_column, wrap_column
 from fastclf.ensemble.parts cimport (
     Fork, Part, Parts, Range, add_to_scores, begin_tree, divide_rows, reader_of,
 )
@@ -109,19 +110,16 @@ cdef class Shard:
                 begin_tree(&self.parts, at, output, subsample, seed)
         return np.sum([self.parts.each[at].magnitudes for at in range(self.parts.n)], axis=0)
 
-    def histogram(self, int64_t node, Scales scales):
-        cdef int64_t n_groups = self.parts.layout.n_groups
-        result = np.zeros(n_groups * GROUP_SIZE, np.int64)
-        cdef int64_t* out = <int64_t*>address(result)
+    def add_histogram(self, int64_t node, Scales scales, int64_t[::1] out):
         with nogil:
             reader = reader_of(&self.parts, node, 0, self.parts.n)
-            count_rows(reader, self.chunk, &scales, 0, n_groups, out)
-        return result
+            count_rows(reader, self.chunk, &scales, 0, self.parts.layout.n_groups, &out[0])
 
-    def divide(self, bytes packed_fork):
+    def divide(self, int64_t node, int64_t first_child, bytes packed_fork):
         cdef Fork fork
         cdef int64_t at
         memcpy(&fork, <const char*>packed_fork, sizeof(Fork))
+        fork.node, fork.first_child = node, first_child
         with nogil:
             for at in range(self.parts.n):
                 divide_rows(&self.parts, at, &fork)
@@ -132,3 +130,24 @@ cdef class Shard:
         with nogil:
             for at in range(self.parts.n):
                 add_to_scores(&self.parts, at, self.output, &values[0], values.shape[0])
+
+
+def wrap(const int64_t[:, ::1] histograms, const int32_t[::1] n_bins, Scales scales):
+    """Rows of histograms as bytes."""
+    cdef int64_t i, j
+    room = np.empty(histograms.shape[0] * n_bins.shape[0] * MOST_BYTES + SLACK, np.uint8)
+    cdef uint8_t* start = <uint8_t*>address(room)
+    cdef uint8_t* end = start
+    for i in range(histograms.shape[0]):
+        for j in range(n_bins.shape[0]):
+            end = wrap_column(&histograms[i, 0], j, n_bins[j], scales.hessian_bits, end)
+    memset(end, 0, SLACK)
+    return start[:end - start + SLACK]
+
+
+def add_wrapped(bytes parcel, const int32_t[::1] n_bins, Scales scales, int64_t[:, ::1] out):
+    cdef const uint8_t* at = parcel
+    cdef int64_t i, j
+    for i in range(out.shape[0]):
+        for j in range(n_bins.shape[0]):
+            at = add_column(at, j, n_bins[j], scales.hessian_bits, &out[i, 0])

@@ -5,7 +5,7 @@ from libc.math cimport ceil, frexp, ldexp
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
-from fastclf._core.random cimport draw_below
+from fastclf._core.random cimport draw, draw_below
 from fastclf.ensemble.gains cimport Split, side_score
 from fastclf.ensemble.histograms cimport Layout, Scales, Sums, count_of, hessian_of, minus
 from fastclf.ensemble.parts cimport Fork
@@ -33,6 +33,7 @@ cdef struct Node:
     Split split
     double gain
     int64_t depth
+    uint64_t seed  # of its columns; it follows from its path, not from the order of the splits
     int64_t first_child
     int64_t* histogram  # NULL unless it is kept
 
@@ -40,7 +41,6 @@ cdef struct Leaves:
     Plan plan
     Layout layout
     Terms terms
-    uint64_t seed
     Node* nodes
     int64_t n_nodes
     int64_t* queue  # a heap of the leaves that have a split
@@ -75,11 +75,12 @@ cdef inline Scales scales_for(const Plan* plan, const int64_t* magnitudes) noexc
 
 cdef inline void plant(Leaves* t, const int64_t* magnitudes, uint64_t seed) noexcept nogil:
     """Begin a tree. The root's sums are left to the search."""
-    t.terms.scales, t.seed = scales_for(&t.plan, magnitudes), seed
+    t.terms.scales = scales_for(&t.plan, magnitudes)
     cdef double unit = t.terms.scales.hessian
     t.terms.l2, t.terms.level_prior = t.plan.l2 * unit, t.plan.level_prior * unit
     t.terms.min_hessian = max(ceil(t.plan.min_hessian * unit), 1.0)
     memset(t.nodes, 0, sizeof(Node))
+    t.nodes.seed = seed
     t.n_nodes, t.n_queued, t.fresh[0], t.fork.node, t.least_scores[0] = 1, 0, 0, 0, 0
     t.is_counted[0] = t.is_searched[0] = True
     t.is_counted[1] = t.is_searched[1] = False
@@ -96,12 +97,14 @@ cdef inline bint split_next(Leaves* t) noexcept nogil:
     cdef int64_t at = _pop(t), side, n_rows
     cdef Node* node = t.nodes + at
     cdef Node* children = t.nodes + t.n_nodes
-    t.fork = fork_of(t, at, t.n_nodes)
+    side = 2 * count_of(node.split.left, &t.terms.scales) > count_of(node.sums, &t.terms.scales)
+    t.fork = Fork(at, t.n_nodes, node.split.column, side, node.split.right)
     memset(children, 0, 2 * sizeof(Node))
     children[0].sums, children[1].sums = node.split.left, minus(node.sums, node.split.left)
     children[0].depth = children[1].depth = node.depth + 1
+    children[0].seed = draw(&node.seed)
+    children[1].seed = draw(&node.seed)
     node.first_child, t.n_nodes = t.n_nodes, t.n_nodes + 2
-    side = t.fork.smaller
     t.fresh[0], t.fresh[1] = node.first_child + side, node.first_child + 1 - side
     cdef bint goes_on = node.depth + 1 < t.plan.max_depth and t.n_nodes + 2 < 2 * t.plan.max_leaves
     cdef double least_gain = _least_gain(t)
@@ -137,17 +140,11 @@ cdef inline double _least_gain(Leaves* t) noexcept nogil:
     return 0
 
 
-cdef inline Fork fork_of(const Leaves* t, int64_t at, int64_t first_child) noexcept nogil:
-    cdef const Split* split = &t.nodes[at].split
-    cdef int64_t n_left = count_of(split.left, &t.terms.scales)
-    cdef bint smaller = 2 * n_left > count_of(t.nodes[at].sums, &t.terms.scales)
-    return Fork(at, first_child, split.column, smaller, split.right)
-
-
 cdef inline void _equip(Leaves* t, int side, int64_t n_rows) noexcept nogil:
     """Give a node to be searched its columns, and a histogram to keep if that pays."""
     cdef Node* node = t.nodes + t.fresh[side]
     cdef int64_t j, wanted = t.plan.max_features
+    cdef uint64_t state = ~node.seed
     if not (node.histogram or t.n_free) and n_rows >= t.keep_rows:
         _evict(t, n_rows)
     if not node.histogram and t.n_free and n_rows >= t.keep_rows:
@@ -156,7 +153,7 @@ cdef inline void _equip(Leaves* t, int side, int64_t n_rows) noexcept nogil:
     if wanted >= t.n_sources:
         return
     for j in range(t.n_sources):
-        t.is_allowed[side][j] = draw_below(&t.seed, t.n_sources - j) < wanted
+        t.is_allowed[side][j] = draw_below(&state, t.n_sources - j) < wanted
         wanted -= t.is_allowed[side][j]
     for j in range(t.n_sources, t.layout.n_columns):
         t.is_allowed[side][j] = t.is_allowed[side][t.sources[j]]

@@ -15,7 +15,7 @@ from fastclf import HistGradientBoostingClassifier as Boosting
 from fastclf._core.threads import Job
 from fastclf.ensemble import boosting, rounds
 from fastclf.ensemble.binning import learn_bins
-from fastclf.ensemble.partitions import Coordinator, Partition
+from fastclf.ensemble.partitions import Coordinator, Partition, carry_out
 from fastclf.metrics import log_loss
 from fastclf.tree.columns import column_kinds
 
@@ -197,7 +197,11 @@ def test_threads_and_kept_histograms_change_nothing(monkeypatch, n_classes, n_co
 
 
 @pytest.mark.parametrize(("n_rows", "n_classes"), [(12_000, 2), (900, 3)])
-def test_three_partitions_give_the_model_of_one_machine(isa, n_rows, n_classes):
+@pytest.mark.parametrize("guessed_bytes", [0, 2**20])
+def test_three_partitions_give_the_model_of_one_machine(
+    isa, monkeypatch, n_rows, n_classes, guessed_bytes
+):
+    monkeypatch.setattr("fastclf.ensemble.partitions._GUESSED_BYTES", guessed_bytes)
     frame, y = table(n_rows, n_classes)
     weights = 1.0 + np.arange(n_rows) % 3
     model = Boosting(max_iter=4, subsample=0.8, max_features=0.7, early_stopping=False)
@@ -210,8 +214,10 @@ def test_three_partitions_give_the_model_of_one_machine(isa, n_rows, n_classes):
         rows = rounds.Rows(codes, labels, weights[own] / 3, scores, n_classes, len(own), 1, own[0])
         partitions.append(Partition(rows, bins, plan))
 
-    def call(name, *arguments):
-        return [getattr(part, name)(*pickle.loads(pickle.dumps(arguments))) for part in partitions]
+    machines = partitions[:1], partitions[1:]
+
+    def call(orders):
+        return [carry_out(own, pickle.loads(pickle.dumps(orders)), 2) for own in machines]
 
     coordinator, trees = Coordinator(bins, plan, call), []
     for number in range(4):
