@@ -135,14 +135,13 @@ cdef class Shard:
 def wrap(const int64_t[:, ::1] histograms, const int32_t[::1] n_bins, Scales scales):
     """Rows of histograms as bytes."""
     cdef int64_t i, j
-    room = np.empty(histograms.shape[0] * n_bins.shape[0] * MOST_BYTES + SLACK, np.uint8)
-    cdef uint8_t* start = <uint8_t*>address(room)
-    cdef uint8_t* end = start
+    cdef uint8_t[MOST_BYTES + SLACK] room
+    pieces = []
     for i in range(histograms.shape[0]):
         for j in range(n_bins.shape[0]):
-            end = wrap_column(&histograms[i, 0], j, n_bins[j], scales.hessian_bits, end)
-    memset(end, 0, SLACK)
-    return start[:end - start + SLACK]
+            end = wrap_column(&histograms[i, 0], j, n_bins[j], scales.hessian_bits, room)
+            pieces.append((<char*>room)[:end - room])
+    return b"".join([*pieces, bytes(SLACK)])
 
 
 def add_wrapped(bytes parcel, const int32_t[::1] n_bins, Scales scales, int64_t[:, ::1] out):

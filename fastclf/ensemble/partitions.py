@@ -40,10 +40,8 @@ class Partition:
 
     def __init__(self, rows: Rows, bins: Bins, plan: Plan) -> None:
         self._rows, self._subsample, self.n_bins = rows, plan.subsample, bins.n_bins
-        self._size, most_leaves = (
-            _GROUP_SIZE * len(bins.group_bins),
-            (1 + _GUESSES) * plan.max_leaves,
-        )
+        self._histograms = np.empty((0, _GROUP_SIZE * len(bins.group_bins)), np.int64)
+        most_leaves = (1 + _GUESSES) * plan.max_leaves
         self._shard = _shard.Shard(rows.kernel, bins.group_bins, 1, most_leaves, Job(1))
 
     def carry_out(self, orders: list[Order]) -> Any:
@@ -60,7 +58,11 @@ class Partition:
         self._shard.divide(node, first_child, fork)
 
     def histograms(self, nodes: list[int], scales: dict[str, float]) -> Array:
-        histograms = np.zeros((len(nodes), self._size), np.int64)
+        """They last until the next call, as fresh memory is slow to touch."""
+        if len(self._histograms) < len(nodes):
+            self._histograms = np.empty((len(nodes), self._histograms.shape[1]), np.int64)
+        histograms = self._histograms[: len(nodes)]
+        histograms.fill(0)
         for node, histogram in zip(nodes, histograms, strict=True):
             self._shard.add_histogram(node, scales, histogram)
         return histograms
