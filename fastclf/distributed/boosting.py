@@ -7,6 +7,7 @@ import numpy as np
 
 from fastclf._core.arrays import Array
 from fastclf._core.classifier import Training
+from fastclf._core.matrix import MAX_LENGTH
 from fastclf._core.params import is_integer, seed_from
 from fastclf._core.threads import Job
 from fastclf.distributed.clusters import ATTEMPTS, submit
@@ -27,6 +28,8 @@ _SAMPLE_CELLS = 2**26
 def fit(model: Any, data: Partitions) -> Any:
     if model.scoring != "loss":
         raise InvalidParameterError("On a cluster, scoring must be 'loss'.")
+    if sum(data.sizes) > MAX_LENGTH:
+        raise ValueError(f"Boosting takes at most {MAX_LENGTH:,} rows in all.")
     model._schema, model.n_features_in_ = data.schema, data.schema.n_columns
     model.classes_, model._cache, model.trees_ = data.classes, {}, []
     model._seed = seed_from(model.random_state)

@@ -11,6 +11,10 @@ from fastclf._core.simd cimport real
 from fastclf.ensemble.fans cimport FAN, TABLE_SIZE, bin_of
 from fastclf.tree.values cimport halfway, stored
 
+ctypedef fused tally:
+    float
+    double
+
 cdef enum:
     MISSING_BIN = 255
     BLOCK_ROWS = 128
@@ -42,58 +46,61 @@ cdef void _copy(
 
 
 def cut(values, weights, double zeros, int max_bins):
-    """Each bin's least and greatest value. `values` are sorted; unlisted zeros weigh `zeros`."""
+    """Each bin's least and greatest value. `values` are sorted, and get spoiled.
+
+    If one of them is 0, it stands for further zeros that weigh `zeros`.
+    """
     cdef int64_t n = len(values)
     cdef bint is_float32 = values.itemsize == 4
-    distinct, ranges = np.empty((n + 2, 2)), np.empty((min(n + 1, max_bins), 2))
-    cdef const void* first = address(values)
+    cdef bint is_narrow = is_float32 and weights is None and n + zeros < 1 << 24  # exact counts
+    ends, ranges = np.empty(n + 1, values.dtype if is_narrow else float), np.empty((max_bins, 2))
+    cdef void* first = address(values)
+    cdef void* sums = address(ends)
     cdef const double* each = <const double*>address(weights)
-    cdef Run* runs = <Run*>address(distinct)
     cdef double* out = <double*>address(ranges)
     with nogil:
-        if is_float32:
-            n = _find_runs(<const float*>first, each, n, zeros, runs)
+        if is_narrow:
+            n = _cut(<float*>first, each, n, zeros, <float*>sums, max_bins, out)
+        elif is_float32:
+            n = _cut(<float*>first, each, n, zeros, <double*>sums, max_bins, out)
         else:
-            n = _find_runs(<const double*>first, each, n, zeros, runs)
-        n = _merge_runs(runs, n, max_bins, out)
-    return ranges[:n]
+            n = _cut(<double*>first, each, n, zeros, <double*>sums, max_bins, out)
+    return ranges[:n].copy()
 
 
-cdef struct Run:
-    double value
-    double end  # the weight of all values up to this one
-
-
-cdef int64_t _find_runs(
-    const real* values, const double* weights, int64_t n, double zeros, Run* runs
+cdef inline int64_t _cut(
+    real* values, const double* weights, int64_t n, double zeros, tally* ends, int max_bins,
+    double* ranges,
 ) noexcept nogil:
-    """Write the distinct values from runs[1] on, and return their number."""
+    """Keep the distinct values, with ends[i] the weight of the first i of them, and merge them."""
     cdef int64_t i, at = 0
-    cdef double value, last = -INFINITY, end = 0
-    runs[0] = Run(last, 0)
-    for i in range(n + 1):
-        value = values[i] if i < n else INFINITY
-        if zeros and not value < 0:
-            at, last, end, zeros = at + 1, 0, end + zeros, 0
-            runs[at] = Run(0, end)
+    cdef double end = 0
+    cdef real value, last = -INFINITY
+    ends[0] = 0
+    for i in range(n):
+        value = values[i]
         if not value < INFINITY:
             break
+        if zeros and value == 0:
+            end, zeros = end + zeros, 0
         at += value != last
         end += weights[i] if weights else 1
-        runs[at] = Run(value, end)
-        last = value
-    return at
+        values[max(at - 1, 0)] = last = value
+        ends[at] = <tally>end
+    return _merge_runs(values, ends, at, max_bins, ranges)
 
 
-cdef int64_t _merge_runs(const Run* runs, int64_t n, int max_bins, double* ranges) noexcept nogil:
+cdef inline int64_t _merge_runs(
+    const real* values, const tally* ends, int64_t n, int max_bins, double* ranges
+) noexcept nogil:
     """Heavy values get a bin each, and the light ones share the other bins evenly."""
-    cdef double total = runs[n].end, light = total, heavy = INFINITY, weight, size, least
+    cdef double total = ends[n], light = total, heavy = INFINITY, weight, size, least
     cdef int64_t i, start, _round, n_heavy = 0, n_bins = 0
     cdef int64_t n_tail = TAIL_BINS if max_bins > 16 * TAIL_BINS else 0
     for _round in range(2 if n > max_bins else 0):
         heavy, light, n_heavy = light / max(max_bins - n_heavy, 1), total, 0
         for i in range(n):
-            weight = runs[i + 1].end - runs[i].end
+            weight = ends[i + 1] - ends[i]
             if weight >= heavy:
                 light, n_heavy = light - weight, n_heavy + 1
         if not n_heavy:
@@ -104,21 +111,21 @@ cdef int64_t _merge_runs(const Run* runs, int64_t n, int max_bins, double* range
         size = light / max(max_bins - n_bins - n_heavy - n_tail, 1)
         if n_tail:
             least = heavy / (1 << TAIL_BINS)
-            size = min(size, max(min(runs[i].end, (total - runs[i].end) / 2), least))
+            size = min(size, max(min(ends[i], (total - ends[i]) / 2), least))
         i += 1
         if n_bins == max_bins - 1:
             i = n
-        elif runs[i].end - runs[start].end >= heavy:
+        elif ends[i] - ends[start] >= heavy:
             n_heavy -= 1
         else:
             while (
                 n - i >= max_bins - n_bins
-                and runs[i].end - runs[start].end < size
-                and runs[i + 1].end - runs[i].end < heavy
+                and ends[i] - ends[start] < size
+                and ends[i + 1] - ends[i] < heavy
             ):
                 i += 1
-            light -= runs[i].end - runs[start].end
-        ranges[2 * n_bins], ranges[2 * n_bins + 1] = runs[start + 1].value, runs[i].value
+            light -= ends[i] - ends[start]
+        ranges[2 * n_bins], ranges[2 * n_bins + 1] = values[start], values[i - 1]
         n_bins += 1
     return n_bins
 

@@ -47,7 +47,7 @@ cdef class Walk:
     """Trees, packed on first use for each float type. `Predictor` explains the arguments."""
 
     cdef list owners, labels
-    cdef object trees, output_of
+    cdef object output_of
     cdef Arrays* arrays
     cdef Forest[2] forests  # of 32 and of 64 bits
     cdef Slots slots
@@ -58,7 +58,7 @@ cdef class Walk:
     cdef readonly int64_t most_nodes, n_nodes
 
     def __init__(self, trees, output_of, initial, bint averages, int64_t n_columns):
-        self.owners, self.trees, self.output_of, self.n_trees = [], trees, output_of, len(trees)
+        self.owners, self.output_of, self.n_trees = [], output_of, len(trees)
         self.initial, self.averages = initial, averages
         self.n_columns, self.labels = n_columns, [None]
         self.width = len(initial) if averages else 1
@@ -69,6 +69,7 @@ cdef class Walk:
         cdef const Arrays* a
         for i in range(self.n_trees):
             self.arrays[i], a = arrays_of(trees[i]), self.arrays + i
+            self.owners.append(tuple(vars(trees[i]).values()))
             self.most_nodes = max(self.most_nodes, a.n_nodes)
             self.n_nodes += a.n_nodes
             for node in range(a.n_nodes):

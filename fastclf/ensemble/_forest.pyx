@@ -14,7 +14,7 @@ from fastclf._core.watch cimport Watch, stopped, watch
 from fastclf.ensemble.cuts cimport best_threshold, search_cuts
 from fastclf.ensemble.groups cimport search_groups
 from fastclf.ensemble.memory cimport zeros
-from fastclf.ensemble.sapling cimport SUMS_WIDTH, Codes, Draw, Node, Sapling, Tally
+from fastclf.ensemble.sapling cimport SUMS_WIDTH, Codes, Draw, Node, Sapling, Share, Tally
 from fastclf.tree.criteria cimport TABLE_WIDTH, Class, Criterion, Sets, impurity
 from fastclf.tree.subsets cimport Group
 
@@ -62,9 +62,10 @@ cdef class Grower:
     cdef int32_t* compact_rows
     cdef int64_t compact_limit, compact_start, compact_stop
     cdef Node* nodes
-    cdef Tally* tallies  # by node and class
+    cdef Tally* tallies  # by class, for each node that waits and then for the current one
+    cdef Share* shares
     cdef int32_t* listed
-    cdef int64_t n_nodes, node_room, n_listed, listed_room
+    cdef int64_t n_nodes, node_room, n_listed, listed_room, n_waiting, tally_room, n_shares
 
     def __init__(self, X, y, rows, bins, codes, kinds, plan, max_draws, job):
         """`codes` are the bins of X[rows], and `rows` are in order of class."""
@@ -86,6 +87,7 @@ cdef class Grower:
 
         size, n_levels = min(n, max_draws) + 1, int(np.diff(bins.level_starts).max())
         self.draws = <Draw*>zeros(self.arrays, size * sizeof(Draw))
+        self.shares = <Share*>zeros(self.arrays, size * sizeof(Share))
         self.columns = <int32_t*>zeros(self.arrays, 4 * d)
         s.keys = <uint8_t*>zeros(self.arrays, size)
         s.best_keys = <uint8_t*>zeros(self.arrays, size)
@@ -125,9 +127,10 @@ cdef bint _grow(Grower g, const int32_t* counts) noexcept nogil:
     cdef Sapling* s = &g.s
     cdef int64_t i, row, at = 0, n = 0, waiting = -1
     cdef double weight = 0
-    g.n_nodes = g.n_listed = g.compact_start = g.compact_stop = 0
+    g.n_nodes = g.n_listed = g.compact_start = g.compact_stop = g.n_waiting = g.n_shares = 0
     if not _make_room(g, 1, 0):
         return False
+    memset(g.tallies, 0, s.criterion.n_classes * sizeof(Tally))
     for i in range(s.X.n_rows):
         g.draws[n] = Draw(i, counts[g.all_codes.rows[i]])
         n += g.draws[n].count > 0
@@ -149,7 +152,10 @@ cdef bint _grow(Grower g, const int32_t* counts) noexcept nogil:
             _divide(g, at)
             at = g.nodes[at].first_child
             g.nodes[at + 1].level_start, waiting = waiting, at + 1
+            g.n_waiting += 1
         else:
+            _close_leaf(g, g.nodes + at)
+            g.n_waiting -= 1
             at, waiting = waiting, g.nodes[waiting].level_start if waiting >= 0 else -1
     return True
 
@@ -158,18 +164,18 @@ cdef bint _make_room(Grower g, int64_t n_nodes, int64_t n_listed) noexcept nogil
     """Append blank nodes, and leave room for more levels."""
     cdef int64_t n_classes = g.s.criterion.n_classes, room = 2 * g.node_room + 256
     if g.n_nodes + n_nodes > g.node_room:
-        if not (
-            _resize(<void**>&g.nodes, room * sizeof(Node))
-            and _resize(<void**>&g.tallies, room * n_classes * sizeof(Tally))
-        ):
+        if not _resize(<void**>&g.nodes, room * sizeof(Node)):
             return False
         g.node_room = room
+    if g.n_waiting + 2 > g.tally_room:
+        if not _resize(<void**>&g.tallies, (2 * g.tally_room + 32) * n_classes * sizeof(Tally)):
+            return False
+        g.tally_room = 2 * g.tally_room + 32
     if g.n_listed + n_listed > g.listed_room:
         if not _resize(<void**>&g.listed, 16 * (g.n_listed + n_listed)):
             return False
         g.listed_room = 2 * (g.n_listed + n_listed)
     memset(g.nodes + g.n_nodes, 0, n_nodes * sizeof(Node))
-    memset(g.tallies + g.n_nodes * n_classes, 0, n_nodes * n_classes * sizeof(Tally))
     g.n_nodes += n_nodes
     return True
 
@@ -185,7 +191,7 @@ cdef bint _open(Grower g, int64_t at) noexcept nogil:
     """Make this the current node, and say whether it may be split."""
     cdef Sapling* s = &g.s
     cdef Node* node = g.nodes + at
-    cdef const Tally* tallies = g.tallies + at * s.criterion.n_classes
+    cdef const Tally* tallies = g.tallies + g.n_waiting * s.criterion.n_classes
     cdef int64_t k, n = 0, end = 0
     cdef double weight = 0
     for k in range(s.criterion.n_classes):
@@ -195,9 +201,9 @@ cdef bint _open(Grower g, int64_t at) noexcept nogil:
             s.table[n * TABLE_WIDTH] = s.classes[n].weight
             weight += s.classes[n].weight
             n += 1
+    s.parent.n_classes, s.parent.n_rows, s.parent.weight = n, end, weight
     if n < 2:
         return False
-    s.parent.n_classes, s.parent.n_rows, s.parent.weight = n, end, weight
     s.parent.loss = lane(impurity(&s.criterion, Sets(s.table, s.classes, n, False)), 0)
     node.impurity, s.draws = s.parent.loss / weight, g.draws + node.start
     if node.depth >= g.max_depth or end < g.min_rows_split:
@@ -207,6 +213,15 @@ cdef bint _open(Grower g, int64_t at) noexcept nogil:
         if 32 <= end <= g.compact_limit:
             _compact(g, node)
     return True
+
+
+cdef inline void _close_leaf(Grower g, Node* node) noexcept nogil:
+    cdef const Tally* tallies = g.tallies + g.n_waiting * g.s.criterion.n_classes
+    cdef int64_t k
+    node.first_share, node.n_shares = g.n_shares, g.s.parent.n_classes
+    for k in range(node.n_shares):
+        g.shares[g.n_shares + k] = Share(g.s.classes[k].label, tallies[g.s.classes[k].label].count)
+    g.n_shares += node.n_shares
 
 
 cdef void _compact(Grower g, const Node* node) noexcept nogil:
@@ -259,8 +274,9 @@ cdef void _divide(Grower g, int64_t at) noexcept nogil:
         node.threshold, node.saw_missing = best_threshold(s), s.best.has_missing
 
     cdef int64_t n_classes = s.criterion.n_classes
-    cdef Tally* left = g.tallies + node.first_child * n_classes
-    cdef const Tally* both = g.tallies + at * n_classes
+    cdef Tally* both = g.tallies + g.n_waiting * n_classes  # It becomes the right child's.
+    cdef Tally* left = both + n_classes
+    memset(left, 0, n_classes * sizeof(Tally))
     cdef Draw* draws = s.draws
     cdef Draw* right = <Draw*>s.spare
     cdef const uint8_t* keys = s.best_keys
@@ -276,9 +292,7 @@ cdef void _divide(Grower g, int64_t at) noexcept nogil:
             n_left += goes_left
         start = s.classes[k].end
         left[label] = Tally(n_left - before, count)
-        left[n_classes + label] = Tally(
-            both[label].n_rows - (n_left - before), both[label].count - count
-        )
+        both[label] = Tally(both[label].n_rows - (n_left - before), both[label].count - count)
         left_weight += count * s.units[label]
     memcpy(draws + n_left, right, (node.n_rows - n_left) * sizeof(Draw))
     children[0].start, children[0].n_rows = node.start, n_left
@@ -294,6 +308,24 @@ cdef void _divide(Grower g, int64_t at) noexcept nogil:
         node.missing_branch = not s.best.missing_left
     else:
         node.missing_branch = 2 * left_weight <= s.parent.weight
+
+
+cdef void _weigh_classes(Grower g, double* out) noexcept nogil:
+    """Counts are summed from the leaves up, and weighed last so that they are rounded once."""
+    cdef int64_t i, at, k = g.s.criterion.n_classes
+    cdef const Node* node
+    for at in range(g.n_nodes - 1, -1, -1):
+        node = g.nodes + at
+        if node.first_child:
+            for i in range(k):
+                out[at * k + i] = out[node.first_child * k + i] + out[node.first_child * k + k + i]
+        else:
+            memset(out + at * k, 0, k * sizeof(double))
+            for i in range(node.first_share, node.first_share + node.n_shares):
+                out[at * k + g.shares[i].label] = g.shares[i].count
+    for i in range(k):
+        for at in range(g.n_nodes if g.s.units[i] != 1 else 0):
+            out[at * k + i] *= g.s.units[i]
 
 
 cdef dict _fields(Grower g):
@@ -318,8 +350,7 @@ cdef dict _fields(Grower g):
             for i in range(node.n_levels):
                 listed[starts[at] + i] = g.listed[2 * (node.level_start + i)]
                 listed[g.n_listed + starts[at] + i] = g.listed[2 * (node.level_start + i) + 1]
-            for i in range(n_classes):
-                by_class[at * n_classes + i] = g.tallies[at * n_classes + i].count * g.s.units[i]
+        _weigh_classes(g, by_class)
     return {
         "feature": whole[0], "n_children": whole[1], "missing_branch": whole[2],
         "saw_missing": whole[3], "n_node_samples": whole[4], "threshold": real[0],

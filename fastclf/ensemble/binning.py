@@ -162,15 +162,19 @@ def _cut_sparse(
     X: Csr, sample: Array, weights: Array | None, max_bins: int, job: Job
 ) -> list[Array]:
     by_column = take_rows(X, sample).canonical().to_scipy().tocsc()  # type: ignore[union-attr]
-    total = len(sample) if weights is None else weights.sum()
+    total, zero = len(sample) if weights is None else weights.sum(), np.zeros(1, X.dtype)
 
     def cut(column: int) -> Array:
         stored = slice(*by_column.indptr[column : column + 2])
         values = by_column.data[stored]
-        if weights is None:
-            return _binning.cut(np.sort(values), None, total - len(values), max_bins)
-        own = weights[by_column.indices[stored]]
-        zeros = 0 if len(values) == len(sample) else max(total - own.sum(), 1e-300)
+        own = None if weights is None else weights[by_column.indices[stored]]
+        zeros = 0.0
+        if len(values) < len(sample):
+            zeros = total - len(values) - 1 if own is None else max(total - own.sum(), 1e-300)
+            values = np.concatenate([values, zero])
+            own = None if own is None else np.append(own, 0)
+        if own is None:
+            return _binning.cut(np.sort(values), None, zeros, max_bins)
         return _cut(values, own, zeros, max_bins)
 
     return job.map(cut, range(X.shape[1]), by_column.nnz * _VALUE_WORK)

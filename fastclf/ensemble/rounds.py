@@ -1,5 +1,6 @@
 """Grows the trees of boosting one round at a time, and decides how threads share them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +23,7 @@ else:
     _shard = Kernel("fastclf.ensemble._shard")
 
 _BLOCK = 1024
-_PART_ROWS = 2048  # A thread with fewer spends more time on fetching them than it saves.
+_PART_ROWS = 1024  # times the square of the parts, as merging slows with each that counting gains
 _MERGE_ROWS = 150  # per thread and group: as many are counted in the time that merging takes
 _FEW_CELLS = 2**21  # Threads that share a tree of so few lose a third of their time.
 _GROWER_BYTES = 10  # per row, for its gradients and nodes
@@ -121,11 +122,11 @@ class Rounds:
         has_room = n_cells < _FEW_CELLS or _GROWER_BYTES * (n_threads - 2) <= len(bins.sources)
         n_growers = n_threads if is_even and has_room else 1
         n_workers = n_threads // n_growers if self._work >= _SHARED_WORK else 1
-        n_parts = min(n_workers, plan.n_rows // _PART_ROWS) or 1
+        n_parts = min(n_workers, math.isqrt(plan.n_rows // _PART_ROWS)) or 1
         n_workers = min(n_workers, max(n_parts, n_groups))
         is_wide = n_parts == 1 or n_groups >= 8 * n_workers
         many_rows = 0 if is_wide else _MERGE_ROWS * n_parts * n_groups
-        pool_bytes = max(_MIN_POOL_BYTES, 3 * n_cells // 2) // n_growers
+        pool_bytes = max(_MIN_POOL_BYTES, n_cells) // n_growers
         self._idle = []
         for _ in range(min(n_growers, n_outputs)):
             shard = _shard.Shard(rows.kernel, group_bins, n_parts, plan.max_leaves, job)

@@ -19,6 +19,10 @@ cdef struct Tally:  # of one class in one node
     int32_t n_rows
     int32_t count
 
+cdef struct Share:  # of one class in one leaf
+    int32_t label
+    int32_t count
+
 cdef struct Node:
     int32_t start
     int32_t n_rows
@@ -27,6 +31,8 @@ cdef struct Node:
     int64_t first_child
     int64_t level_start
     int32_t n_levels
+    int32_t first_share  # of a leaf
+    int32_t n_shares
     uint8_t missing_branch
     uint8_t saw_missing
     double threshold
