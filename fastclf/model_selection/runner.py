@@ -111,6 +111,7 @@ class Runner(Job):
 
         results: list[FoldResult] = []
         n_cells = self.problem.n_cells
+        _keep_freed_memory()
         with self.limiting():
             while n_cells < _SMALL_CELLS and len(results) < len(tasks):
                 results.append(last := run(tasks[len(results)]))
@@ -121,6 +122,15 @@ class Runner(Job):
         for first in range(len(results), len(tasks), at_once):
             results += self.map(run, tasks[first : first + at_once], np.inf)
         return results
+
+
+def _keep_freed_memory() -> None:
+    """Spare each fold the page faults for what the one before freed, a fifth of a tree's time.
+
+    glibc hands free memory back to the system beyond twice the largest block, up to 32 MB, that
+    was ever freed. This block is never touched, so it costs nothing.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 def is_ours(model: Any) -> bool:

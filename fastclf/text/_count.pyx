@@ -6,14 +6,14 @@ from cpython.unicode cimport (
     PyUnicode_AsUTF8AndSize, PyUnicode_DATA, PyUnicode_DecodeUTF8, PyUnicode_GET_LENGTH,
     PyUnicode_KIND,
 )
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, qsort
 from libc.string cimport memcmp, memcpy
 
 from fastclf._core.matrix cimport address
 from fastclf.text.buffer cimport Buffer, reserve
 from fastclf.text.grams cimport (
-    LONG_ROW, Form, Work, count_text, count_words, find_columns, list_words, merge,
+    LONG_ROW, Form, Work, count_text, count_words, list_words, merge, set_forms,
 )
 from fastclf.text.scan cimport NEEDS_CONTEXT, Text, character
 from fastclf.text.terms cimport (
@@ -59,6 +59,16 @@ cdef class Terms:
                 if not 0 <= starts[i] < starts[i + 1] <= letters.shape[0]:
                     raise ValueError("The vocabulary is damaged: a term lies outside its letters.")
                 out[i] = self.add(&letters[starts[i]], starts[i + 1] - starts[i])
+        return numbers
+
+    def add_strings(self, list strings):
+        """Add them and return their numbers, with -1 for an empty one."""
+        cdef int64_t i, n = len(strings)
+        cdef Py_ssize_t size
+        cdef int32_t[::1] out = (numbers := empty(n, INT32))
+        for i in range(n):
+            letters = PyUnicode_AsUTF8AndSize(strings[i], &size)
+            out[i] = self.add(<const uint8_t*>letters, size) if size else -1
         return numbers
 
     def packed(self, const int64_t[::1] numbers):
@@ -209,22 +219,24 @@ cdef class Counter:
 
     cdef int rewrite_new_words(self) except -1:
         cdef Work* w = &self.work
-        cdef Py_ssize_t size
-        cdef const char* letters
-        cdef uint32_t edges[2]
         cdef list forms = self.rewrite(self.words.strings(self.n_rewritten))
-        if len(forms) != w.words.size - self.n_rewritten:
+        cdef int64_t i, n = len(forms)
+        cdef Py_ssize_t size
+        if n != w.words.size - self.n_rewritten:
             raise RuntimeError("Each word needs one form.")
         reserve(&w.form_of, w.words.size * sizeof(Form))
-        cdef Form* form = <Form*>w.form_of.data + self.n_rewritten
-        for text in forms:
-            letters = PyUnicode_AsUTF8AndSize(text, &size)
-            form[0] = Form(-1, -1)
-            if size:
-                form.spelling = self.forms.add(<const uint8_t*>letters, size)
-                edges[0], edges[1] = 0, <uint32_t>size
-                if w.min_n == 1:
-                    find_columns(w, spelling(w.forms, form.spelling), edges, 1, 1, &form.term)
-            form += 1
+        reserve(&w.edges, 8 * n)
+        cdef uint32_t* edges = <uint32_t*>w.edges.data
+        cdef int64_t at = 0
+        for i in range(n):
+            letters = PyUnicode_AsUTF8AndSize(forms[i], &size)
+            if at + size > UINT32_MAX:
+                raise ValueError("Some texts hold over 4 GB of new words.")
+            reserve(&w.letters, at + size)
+            memcpy(<uint8_t*>w.letters.data + at, letters, size)
+            edges[2 * i], edges[2 * i + 1] = <uint32_t>at, <uint32_t>(at + size)
+            at += size
+        with nogil:
+            set_forms(w, <Form*>w.form_of.data + self.n_rewritten, n)
         self.n_rewritten = w.words.size
         return 0

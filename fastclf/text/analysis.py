@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Mapping, Set
 from functools import partial
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastclf._core.arrays import Array
 from fastclf._core.column import _is_missing
 from fastclf._core.dispatch import Kernel
 from fastclf._core.threads import SMALL_WORK, Job
 from fastclf.text.characters import DIGIT, SPACE, SYMBOL, characters
+from fastclf.text.vocabulary import Block, Found, rewritten
 from fastclf.text.words import Rewriter
 
 if TYPE_CHECKING:
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from fastclf.text.vectorizer import TextVectorizer
 else:
     _count = Kernel("fastclf.text._count")
-
-Block: TypeAlias = tuple[Array, Array, Array]  # row starts, columns and counts of some texts
 
 ANALYZERS = ("word", "char", "char_wb")
 _KEEP, _BLANK, _ISOLATE = range(3)  # as in scan.pxd
@@ -80,16 +78,25 @@ class Analysis:
         self, texts: list[Any], terms: "_count.Terms | None", n_jobs: int | None
     ) -> list[Block]:
         """Count the given terms, or without any the hashes."""
-        return [block for block, _ in self._count(texts, terms, False, n_jobs)]
+        return [block for block, _ in self._count(texts, terms, False, self._rewriter, n_jobs)]
 
-    def discover(self, texts: list[Any], n_jobs: int | None) -> "list[tuple[Block, _count.Terms]]":
+    def discover(self, texts: list[Any], n_jobs: int | None) -> Found:
         """Count all terms. Each block's columns are numbers among its thread's own terms."""
-        return self._count(texts, None, True, n_jobs)
+        if self._rewriter is None or self.grams[-1] > 1:
+            return self._count(texts, None, True, self._rewriter, n_jobs)
+        # Single words can be rewritten afterwards, so that no thread waits for Python.
+        found = self._count(texts, None, True, None, n_jobs)
+        return rewritten(found, self._rewriter.fresh_forms, n_jobs)
 
     def _count(
-        self, texts: list[Any], terms: "_count.Terms | None", learns: bool, n_jobs: int | None
-    ) -> "list[tuple[Block, _count.Terms]]":
-        rewrite = partial(self._rewriter.forms, known={}) if self._rewriter else None
+        self,
+        texts: list[Any],
+        terms: "_count.Terms | None",
+        learns: bool,
+        rewriter: Rewriter | None,
+        n_jobs: int | None,
+    ) -> Found:
+        rewrite = partial(rewriter.forms, known={}) if rewriter else None
         counters: dict[int, _count.Counter] = {}
 
         def count(rows: slice) -> "tuple[Block, _count.Terms]":

@@ -23,7 +23,7 @@ cdef enum:
     LONG_ROW = 65536  # entries, from which a row is merged as it grows
 
 cdef struct Form:  # what a word of the text is replaced by
-    int32_t spelling  # in `forms`; -1 for a stop word
+    int32_t spelling  # in `forms`, which only longer n-grams need; -1 for a stop word
     int32_t term  # its column as a 1-gram, or -1
 
 cdef struct Work:
@@ -80,6 +80,33 @@ cdef inline int64_t list_words(Work* w, const Text* text, int64_t n_listed) exce
             <int32_t*>w.word_numbers.data + n_listed + first,
         )
     return n_listed + n
+
+
+cdef inline int set_forms(Work* w, Form* forms, int64_t n) except -1 nogil:
+    """Look up n new words' forms, which are in `letters` and `edges`. A stop word's is empty."""
+    cdef const uint8_t* s = <uint8_t*>w.letters.data
+    cdef const uint32_t* edges = <uint32_t*>w.edges.data
+    cdef uint32_t kept_edges[2 * BATCH]
+    cdef int64_t places[BATCH]
+    cdef int32_t spellings[BATCH]
+    cdef int32_t terms[BATCH]
+    cdef int64_t k, i = 0, count
+    while i < n:
+        count = 0
+        while i < n and count < BATCH:
+            forms[i], places[count] = Form(-1, -1), i
+            kept_edges[2 * count], kept_edges[2 * count + 1] = edges[2 * i], edges[2 * i + 1]
+            count += edges[2 * i] < edges[2 * i + 1]
+            i += 1
+        if w.max_n > 1:
+            _look_up(w.forms, True, s, kept_edges, 1, count, spellings)
+            for k in range(count):
+                forms[places[k]].spelling = spellings[k]
+        if w.min_n == 1:
+            find_columns(w, s, kept_edges, 1, count, terms)
+            for k in range(count):
+                forms[places[k]].term = terms[k]
+    return 0
 
 
 cdef inline int count_words(Work* w, const int32_t* words, int64_t n) except -1 nogil:

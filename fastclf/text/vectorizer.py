@@ -26,11 +26,12 @@ from fastclf._core.params import (
     one_of,
     param,
 )
+from fastclf._core.state import expect
 from fastclf._core.threads import Job
 from fastclf._core.transformer import FLOAT_TYPE, Transformer
 from fastclf.exceptions import InvalidParameterError
-from fastclf.text.analysis import ANALYZERS, Analysis, Block, as_texts
-from fastclf.text.vocabulary import Vocabulary, choose, tallied
+from fastclf.text.analysis import ANALYZERS, Analysis, as_texts
+from fastclf.text.vocabulary import Block, Vocabulary, choose, tallied
 
 if TYPE_CHECKING:
     from fastclf.text import _count, _weigh
@@ -252,6 +253,14 @@ class TextVectorizer(Transformer):
     def _needs_no_fit(self) -> bool:
         is_fixed = self.n_features is not None or self.vocabulary is not None
         return is_fixed and self._weighting() != "tfidf"
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        is_hashed = self._as_fitted().n_features is not None
+        expect(
+            self._vocabulary is None if is_hashed else type(self._vocabulary) is Vocabulary,
+            "the vocabulary",
+        )
 
     def _check_params(self) -> None:
         super()._check_params()

@@ -1,9 +1,9 @@
 """The terms that get a column: chosen from counts, or given."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -12,12 +12,16 @@ from fastclf._core.dispatch import Kernel
 from fastclf._core.params import is_integer
 from fastclf._core.threads import Job
 from fastclf.exceptions import InvalidParameterError
-from fastclf.text.analysis import Block
 
 if TYPE_CHECKING:
     from fastclf.text import _count, _weigh
 else:
     _count, _weigh = Kernel("fastclf.text._count"), Kernel("fastclf.text._weigh")
+
+Block: TypeAlias = tuple[Array, Array, Array]  # row starts, columns and counts of some texts
+Found: TypeAlias = "list[tuple[Block, _count.Terms]]"  # each with the terms that its columns number
+
+_WORDS_AT_ONCE = 20_000  # Ctrl-C is heard between them
 
 
 @dataclass
@@ -56,7 +60,7 @@ class Vocabulary:
 
 
 def choose(
-    found: "list[tuple[Block, _count.Terms]]",
+    found: Found,
     min_df: float,
     max_df: float,
     max_features: int | None,
@@ -66,7 +70,14 @@ def choose(
 
     The blocks are given their final columns in place.
     """
-    terms, numbers, totals = _pooled(found)
+    own_totals = {
+        own: tallied([block for block, table in found if table is own], len(own))
+        for own in {own for _, own in found}
+    }
+    terms, numbers = _pooled(found)
+    totals = np.zeros((len(terms), 2), np.int64)
+    for own, part in own_totals.items():
+        totals[numbers[own]] += part
     if not len(terms):
         raise ValueError(
             "The texts give an empty vocabulary: they are blank, or have only stop words, "
@@ -82,12 +93,22 @@ def choose(
         )
     if max_features is not None and max_features < len(kept):
         kept = kept[np.sort(np.argsort(-totals[kept, 1], kind="stable")[:max_features])]
-    columns = np.full(len(terms), -1, np.int32)
-    columns[kept] = np.arange(len(kept))
-    new_columns = {own: columns[pooled] for own, pooled in numbers.items()}
-    work = 10 * sum(len(block[1]) for block, _ in found)
-    Job(n_jobs).map(lambda pair: _weigh.relabel(pair[0], new_columns[pair[1]]), found, work)
+    if len(numbers) > 1 or not np.array_equal(kept, numbers[terms]):
+        _relabel(found, numbers, _places(kept, len(terms)), n_jobs)
     return Vocabulary(*terms.packed(kept)), totals[kept, 0]
+
+
+def rewritten(found: Found, rewrite: Callable[[list[str]], list[str]], n_jobs: int | None) -> Found:
+    """The same blocks, changed to count each word's form. An empty form counts for nothing."""
+    table, numbers = _pooled(found)
+    words, forms = table.strings(), _count.Terms()
+    starts = range(0, len(words) + 1, _WORDS_AT_ONCE)
+    form_of = [forms.add_strings(rewrite(words[at : at + _WORDS_AT_ONCE])) for at in starts]
+    # In alphabetical order, the columns are final unless `choose` drops some.
+    order, terms = forms.ordered(np.arange(len(forms))), _count.Terms()
+    terms.add_packed(*forms.packed(order))
+    _relabel(found, numbers, _places(order, len(forms) + 1)[np.concatenate(form_of)], n_jobs)
+    return [(block, terms) for block, _ in found]
 
 
 def tallied(blocks: list[Block], n_columns: int) -> Array:
@@ -98,18 +119,25 @@ def tallied(blocks: list[Block], n_columns: int) -> Array:
     return totals
 
 
-def _pooled(
-    found: "list[tuple[Block, _count.Terms]]",
-) -> "tuple[_count.Terms, dict[_count.Terms, Array], Array]":
-    """All threads' terms in one table, each thread's numbers in it, and the terms' tallies."""
-    tables = sorted({own for _, own in found}, key=len, reverse=True)
-    own_totals = [tallied([block for block, t in found if t is own], len(own)) for own in tables]
-    terms = tables[0]
+def _pooled(found: Found) -> "tuple[_count.Terms, dict[_count.Terms, Array]]":
+    """The largest table, with the other threads' terms added, and each thread's numbers in it."""
+    terms, *others = sorted({own for _, own in found}, key=len, reverse=True)
     numbers = {terms: np.arange(len(terms))}
-    for own in tables[1:]:
+    for own in others:
         numbers[own] = terms.add_packed(*own.packed(np.arange(len(own))))
-    totals = np.zeros((len(terms), 2), np.int64)
-    totals[: len(own_totals[0])] = own_totals[0]
-    for own, part in zip(tables[1:], own_totals[1:], strict=True):
-        totals[numbers[own]] += part
-    return terms, numbers, totals
+    return terms, numbers
+
+
+def _places(chosen: Array, length: int) -> Array:
+    """For each number below `length`, its place among those chosen, or -1."""
+    places = np.full(length, -1, np.int32)
+    places[chosen] = np.arange(len(chosen))
+    return places
+
+
+def _relabel(
+    found: Found, numbers: "dict[_count.Terms, Array]", columns: Array, n_jobs: int | None
+) -> None:
+    new_columns = {own: columns[pooled] for own, pooled in numbers.items()}
+    work = 10 * sum(len(block[1]) for block, _ in found)
+    Job(n_jobs).map(lambda pair: _weigh.relabel(pair[0], new_columns[pair[1]]), found, work)

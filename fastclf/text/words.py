@@ -11,7 +11,7 @@ _LONGEST_WORD = 100  # anything longer is no word of a language, and is left as 
 
 
 class Rewriter:
-    """Gives words their forms, and "" to stop words. Threads share what it has worked out."""
+    """Gives words their forms, and "" to stop words."""
 
     def __init__(
         self,
@@ -27,10 +27,16 @@ class Rewriter:
         self._stems = _stemmer(stem) if stem else None
 
     def forms(self, words: list[str], known: dict[str, str]) -> list[str]:
+        """Like `fresh_forms`, for callers that share the words that are `known`."""
         new = list(filterfalse(known.__contains__, words))
-        forms = (
-            ["" if word in self._stop_words else word for word in new] if self._stop_words else new
-        )
+        forms = self.fresh_forms(new)
+        known.update(zip(new, forms, strict=True))
+        return forms if len(new) == len(words) else list(map(known.__getitem__, words))
+
+    def fresh_forms(self, words: list[str]) -> list[str]:
+        forms = words
+        if self._stop_words:
+            forms = ["" if word in self._stop_words else word for word in words]
         if self._lemma:
             forms = [
                 self._normalize(self._lemma(word)) if 0 < len(word) <= _LONGEST_WORD else word
@@ -41,8 +47,7 @@ class Rewriter:
                 forms = self._stems(forms)
             else:
                 forms = [self._stems([w])[0] if len(w) <= _LONGEST_WORD else w for w in forms]
-        known.update(zip(new, forms, strict=True))
-        return forms if len(new) == len(words) else list(map(known.__getitem__, words))
+        return forms
 
 
 def _stop_list(language: str) -> list[str]:

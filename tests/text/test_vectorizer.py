@@ -210,3 +210,21 @@ def test_limits(monkeypatch):
     monkeypatch.setattr(Analysis, "longest", 10)
     with pytest.raises(ValueError, match="Text 1 has 11 characters"):
         TextVectorizer().fit(["short", "a" * 11])
+
+
+@pytest.mark.parametrize("limits", [{}, {"min_df": 3}, {"max_features": 4}])
+def test_stemming_after_counting_equals_stemming_before(limits):
+    words = ["run", "runs", "running", "the", "cats", "cat", "zebra", "apples", "apple", "a"]
+    texts = [" ".join(row) for row in np.random.default_rng(0).choice(words, (9000, 4))]
+    texts[7] += " unique"
+    vectorizer = TextVectorizer(stem="english", stop_words=["the"], **limits)
+    at_fit = vectorizer.fit_transform(texts)
+    assert at_fit.has_canonical_format and (at_fit != vectorizer.transform(texts)).nnz == 0
+    assert vectorizer.get_feature_names_out()[:4].tolist()[::2] == ["appl", "run"]
+
+
+def test_a_stored_vectorizer_without_its_terms_is_refused():
+    vectorizer = TextVectorizer().fit(["some words"])
+    vectorizer._vocabulary = None
+    with pytest.raises(ValueError, match="damaged"):
+        pickle.loads(pickle.dumps(vectorizer))
