@@ -134,3 +134,29 @@ def test_through_pipes(run):
     command = [sys.executable, "-m", "fastclf", "predict", "m", "-"]
     done = subprocess.run(command, input=PENGUINS, capture_output=True, text=True, check=True)
     assert done.stdout == run("predict m p.csv")
+
+
+def test_a_sparse_file_serves_every_command(run, tmp_path):
+    (tmp_path / "s").write_text("".join(f"+1 1:{k}\n-1 2:{k}\n" for k in range(1, 60)))
+    run("train s -t label -m boosting -o m")
+    assert run("predict m s --id label").splitlines()[:3] == ["label,prediction", "+1,+1", "-1,-1"]
+    assert json.loads(run("compare s -t 0 --models boosting,tree --json"))["failures"] == {}
+    assert json.loads(run("describe s -t 0 --json"))[0]["max"] == 59
+    assert "do not apply" in run("train s -t 0 -m tree --drop x1 -o m", 1)
+
+
+def test_boosting_says_why_it_takes_no_text(run, tmp_path):
+    lines = (f"{k % 2},see you at home {k}\n" for k in range(40))
+    (tmp_path / "t.csv").write_text("y,text\n" + "".join(lines))
+    assert "cannot learn from free text" in run("train t.csv -t y -m boosting -o m", 1)
+
+
+def test_a_short_stream_gets_enough_epochs(run):
+    run("train p.csv -t species --drop species -m mlp --stream -o m")
+    assert json.loads(run("evaluate m p.csv -t species --json"))["accuracy"] > 0.99
+
+
+def test_the_command_leaves_pandas_unloaded(run):
+    script = "import sys; from fastclf.cli import main; sys.exit(main() or 'pandas' in sys.modules)"
+    for line in "train p.csv -t 0 -m logistic -o m", "predict m p.csv":
+        subprocess.run([sys.executable, "-c", script, *line.split()], check=True)

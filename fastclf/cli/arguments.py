@@ -82,7 +82,7 @@ def parser() -> argparse.ArgumentParser:
         help=about,
     )
     add("--stream", action="store_true", help="read FILE in batches (perceptron, sgd and mlp)")
-    add("--epochs", type=int, metavar="N", help="passes with --stream (5)")
+    add("--epochs", type=int, metavar="N", help="passes with --stream (5; more if FILE is short)")
     _add_learning(add)
 
     add = command("predict", "write a prediction for each row as CSV", "model", "file")

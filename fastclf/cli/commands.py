@@ -15,6 +15,7 @@ from typing import Any
 import fastclf
 from fastclf import io, model_selection, preprocessing
 from fastclf._core.display import printable
+from fastclf.io.expected import dense_if_needed
 from fastclf.io.options import Options
 from fastclf.io.overview import Overview
 from fastclf.model_selection.catalogue import make_model
@@ -22,14 +23,15 @@ from fastclf.model_selection.catalogue import make_model
 
 def compare(given: Namespace) -> None:
     X, y = _table(given)
-    models = given.models and {
-        name: make_model(name, X, cost=given.cost, random_state=given.seed) for name in given.models
-    }
+    names = [name for word in given.models or () for name in word.split(",") if name]
+    models = {name: make_model(name, X, cost=given.cost, random_state=given.seed) for name in names}
+    for model in models.values():
+        X = dense_if_needed(X, model)
     spelled = {str(label): label for label in set(y.tolist())}
     ranking = fastclf.compare(
         X,
         y,
-        models,
+        models or None,
         cv=given.cv,
         scoring=given.cost or given.scoring,
         pos_label=spelled.get(given.pos_label, given.pos_label),
@@ -58,16 +60,16 @@ def train(given: Namespace) -> None:
     if given.stream:
         with _input(given) as (path, options):
             batches = io.iter_batches(path, given.target, **options)
-            epochs = 5 if given.epochs is None else given.epochs
             model = build(next(iter(batches))[0], average=True)  # a few epochs end on noisy weights
             model = io.fit_stream(
-                model, batches, epochs=epochs, random_state=given.seed, verbose=given.progress
+                model, batches, epochs=given.epochs, random_state=given.seed, verbose=given.progress
             )
     elif given.epochs is not None:
         raise ValueError("--epochs goes with --stream. Without it, use --param max_iter=N.")
     else:
         X, y = _table(given)
-        model = build(X, **({"verbose": True} if given.progress else {})).fit(X, y)
+        model = build(X, **({"verbose": True} if given.progress else {}))
+        model.fit(dense_if_needed(X, model), y)
     io.save(model, given.output)
     overview = Overview.of(model)
     _print(given, "\n".join(map(printable, overview.headline())), vars(overview))
@@ -132,7 +134,11 @@ def _input(given: Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
     ):
         with open(path := os.path.join(folder, "input"), "wb") as copy:
             shutil.copyfileobj(pipe, copy)
-        yield path, options
+        try:
+            yield path, options
+        except ValueError as error:
+            name = "standard input" if given.file == "-" else given.file
+            raise ValueError(str(error).replace(path, name)) from None
 
 
 def _print(given: Namespace, text: Any, plain: Any) -> None:

@@ -1,5 +1,6 @@
 """Gives columns of text their types: as a model expects them, or as their values suggest."""
 
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,7 +13,7 @@ from fastclf.exceptions import FileWarning, warn
 from fastclf.io import numbers
 from fastclf.io.arrow import pa, pc
 from fastclf.io.options import Options
-from fastclf.preprocessing.kinds import Reading
+from fastclf.preprocessing.kinds import DATE_ADVICE, Reading, possible_orders
 
 _SAMPLE = 500
 _FEW_LEVELS, _MANY_LEVELS = 10, 50
@@ -34,6 +35,14 @@ class Typist:
     def typed(self, columns: dict[str, Any], infers: bool) -> dict[str, Any]:
         """Without `infers`, text stays text unless the model expects something else."""
         texts = {name: cells for name, cells in columns.items() if is_text(cells)}
+        for name in columns.keys() - texts.keys():
+            is_date = name in self.readings and self.readings[name].kind == "date"
+            if (
+                is_date
+                and pa.types.is_primitive(kind := columns[name].type)
+                and not pa.types.is_temporal(kind)
+            ):
+                texts[name] = columns[name].cast(pa.string())  # to be refused by name
         if infers:
             self._note({name: cells for name, cells in columns.items() if name not in texts})
         new = {name: cells for name, cells in texts.items() if name not in self.marks}
@@ -139,7 +148,7 @@ class Typist:
         if Reading.learn(_column(name, sample)).kind == "date":
             return Reading.learn(_column(name, levels), self.options.date_order)
         if len(levels) <= _MANY_LEVELS:
-            warn_of_case(name, levels)
+            warn_of_twins(name, levels)
         # The unit stays, as a later file might have another.
         if (
             len(levels) > _FEW_LEVELS
@@ -176,6 +185,11 @@ class Typist:
             return cells
         if self.options.date_order:
             reading = replace(reading, date_orders=(self.options.date_order,))
+        elif reading.kind == "date" and len(reading.date_orders) > 1:
+            # The model, or the batches so far, left the order open. These values may settle it.
+            shown = possible_orders(pc.unique(cells).drop_null().to_pylist())
+            orders = tuple(order for order in reading.date_orders if order in shown)
+            self.readings[name] = reading = replace(reading, date_orders=orders or shown)
         kind = pa.timestamp("us") if reading.kind == "date" else pa.duration("us")
         seconds = reading.numbers(_column(name, cells))
         ticks = np.nan_to_num(seconds * 1e6).round().astype(np.int64)
@@ -192,11 +206,21 @@ def is_text(cells: Any) -> bool:
     return cells.type in (pa.string(), pa.large_string())
 
 
-def warn_of_case(name: str, levels: Any) -> None:
+def warn_of_twins(name: str, levels: Any) -> None:
+    """Of levels that differ only in case, in a last full stop or in how Unicode spells them."""
     seen: dict[str, str] = {}
     for level in levels.to_pylist():
-        if len(level) > 1 and (twin := seen.setdefault(level.casefold(), level)) != level:
-            warn(FileWarning, f"Column {name!r} has both {twin!r} and {level!r}, which stay apart.")
+        key = unicodedata.normalize("NFKC", level).casefold().removesuffix(".")
+        if len(level) > 1 and (twin := seen.setdefault(key, level)) != level:
+            show = (
+                ascii
+                if unicodedata.normalize("NFC", twin) == unicodedata.normalize("NFC", level)
+                else repr
+            )
+            warn(
+                FileWarning,
+                f"Column {name!r} has both {show(twin)} and {show(level)}, which stay apart.",
+            )
             return
 
 
@@ -213,7 +237,7 @@ def _first_stray(cells: Any, mark: str) -> int:
 
 
 def _stray(name: str, cells: Any, row: int) -> str:
-    return (
-        f"{cells[row].as_py()[:60]!r} in row {row}, column {name!r}, is not a number. "
-        "If it stands for a missing value, add it to `missing`."
-    )
+    problem = f"{cells[row].as_py()[:60]!r} in row {row}, column {name!r}, is not a number"
+    if Reading.learn(_column(name, cells[row : row + 1])).kind == "date":
+        return f"{problem}{DATE_ADVICE}."
+    return f"{problem}. If it stands for a missing value, add it to `missing`."

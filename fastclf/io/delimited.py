@@ -26,6 +26,12 @@ _PROBED_LINES = 500
 # In a tie the earlier wins: a comma is the likeliest to stand inside a value.
 _SEPARATORS = "\t;|,"
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_CODECS = {
+    "gzip": rb"\x1f\x8b",
+    "bz2": rb"BZh\d1AY&SY",
+    "zstd": rb"\(\xb5/\xfd",
+    "lz4": rb'\x04"M\x18',
+}
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 
@@ -39,7 +45,7 @@ class TextFile:
 
     @classmethod
     def open(cls, path: str, encoding: str | None) -> "TextFile":
-        with pa.input_stream(path) as stream:
+        with _unpacked(path) as stream:
             head = stream.read(_HEAD_BYTES)
         if not (encoding := encoding or _encoding_of(head)):
             raise ValueError("it is not text. Set `format`, or `encoding`.")
@@ -49,14 +55,14 @@ class TextFile:
         return file
 
     def text(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(pa.input_stream(self.path), self.encoding, newline="")
+        return io.TextIOWrapper(_unpacked(self.path), self.encoding, newline="")
 
     def utf8(self, start: int) -> Any:
         """A stream of the text as UTF-8, from that byte of it."""
-        stream = pa.input_stream(self.path)
+        stream = _unpacked(self.path)
         name = codecs.lookup(self.encoding).name
         if name == "utf-8-sig":
-            with pa.input_stream(self.path) as ahead:
+            with _unpacked(self.path) as ahead:
                 start += len(codecs.BOM_UTF8) * (ahead.read(3) == codecs.BOM_UTF8)
         elif name != "utf-8":
             stream = pa.transcoding_input_stream(stream, name, "utf-8")
@@ -82,6 +88,14 @@ class TextFile:
             return
         with pa_csv.open_csv(self.utf8(start), reading, parsing, strings) as reader:
             yield from reader
+
+
+def _unpacked(path: str) -> Any:
+    """By its first bytes, as a pipe has no ending and a browser may unpack a file but keep it."""
+    with open(path, "rb") as file:
+        start = file.read(10)
+    codec = next((name for name, mark in _CODECS.items() if re.match(mark, start)), None)
+    return pa.input_stream(path, "brotli" if path.endswith(".br") else codec)  # it has no mark
 
 
 def _encoding_of(head: bytes) -> str | None:

@@ -9,6 +9,12 @@ from fastclf.preprocessing.kinds import Reading
 _KINDS = {"O": "category", "M": "date", "m": "duration"}
 
 
+def dense_if_needed(X: Any, model: Any) -> Any:
+    """A sparse file's rows as an array, for a model that takes no other."""
+    is_refused = hasattr(X, "tocsr") and not getattr(stages(model)[0], "_takes_sparse", True)
+    return X.toarray() if is_refused else X
+
+
 def expected_columns(model: Any) -> dict[str, Reading]:
     """How to read each column, by name. It is empty for a model that knows no names."""
     step = stages(model)[0]

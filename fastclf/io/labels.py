@@ -11,7 +11,7 @@ from fastclf._core.levels import Levels
 from fastclf.exceptions import FileWarning, warn
 from fastclf.io import numbers
 from fastclf.io.arrow import pa, pc
-from fastclf.io.cells import Typist, is_text, warn_of_case
+from fastclf.io.cells import Typist, is_text, warn_of_twins
 
 _MANY_LABELS = 20
 
@@ -37,6 +37,8 @@ class Labels:
         codes = pc.index_in(cells, levels).to_numpy()
         if self.classes is not None:
             return _among(self.classes, levels.to_pylist(), name)[codes]
+        if len(levels) == len(cells) > _MANY_LABELS:
+            warn(FileWarning, f"Every row has another label in column {name!r}. Check `target`.")
         return (self._spelled(name, levels) if is_written else np.array(levels.to_pylist()))[codes]
 
     def _spelled(self, name: str, levels: Any) -> Array:
@@ -45,7 +47,7 @@ class Labels:
         is_integer = is_integer and values.cast(levels.type).equals(levels)
         if self._has_integer_labels is None:
             self._has_integer_labels = is_integer
-            warn_of_case(name, levels)
+            warn_of_twins(name, levels)
         if values is not None and len(levels) > _MANY_LABELS and (values.to_numpy() % 1).any():
             raise ValueError(f"column {name!r} holds measurements, not classes. Check `target`.")
         if values is not None and len(pc.unique(values)) < len(levels):

@@ -24,7 +24,12 @@ def _other(decimal: str) -> str:
 
 
 def present(cells: Any) -> Any:
-    """With nulls for the words that mean nothing else among numbers, such as "none"."""
+    """With nulls for the words that mean nothing else among numbers, such as "none".
+
+    Among amounts with decimals or thousands, an accountant's (1.5) and 1.5- become -1.5.
+    """
+    if any(pc.any(pc.ends_with(cells, end)).as_py() for end in ")-") and has_marks(cells):
+        cells = pc.replace_substring_regex(cells, r"^\(([^-]*\d.*)\)$|^([^-]*\d)-$", r"-\1\2")
     is_missing = pc.is_in(pc.utf8_lower(cells), pa.array(MISSING_WORDS))
     return pc.if_else(is_missing, None, cells)
 

@@ -14,7 +14,7 @@ from fastclf.io.arrow import pa
 from fastclf.io.batching import SparseRows, length
 from fastclf.io.cells import Typist
 from fastclf.io.delimited import Delimited
-from fastclf.io.expected import expected_columns
+from fastclf.io.expected import dense_if_needed, expected_columns
 from fastclf.io.labels import Labels
 from fastclf.io.layout import name_key
 from fastclf.io.options import Options
@@ -65,6 +65,8 @@ class Reader:
         self._is_whole, n_read = is_whole, 0
         for part in filter(length, self.source.batches):
             rows = range(n_read, n_read + length(part))
+            if not isinstance(part, pa.Table) and (self.options.drop or self.options.categorical):
+                raise ValueError("`drop` and `categorical` do not apply to npy and LIBSVM files.")
             with renumbering(rows):
                 if isinstance(part, np.ndarray):
                     yield self._of_array(part, rows)
@@ -95,7 +97,9 @@ class Reader:
         """The file's name for the target, and for each column that X may get."""
         target = None if self.target is None else _find(self.target, names)
         features = {name: name for name in names if name != target}
-        for name in [_find(name, features) for name in self.options.drop]:
+        for name in [
+            _find(name, features if name != target else names) for name in self.options.drop
+        ]:
             features.pop(name, None)
         if not self.expected:
             return target, features
@@ -128,13 +132,14 @@ class Reader:
         return Batch(pa.table(self.typist.typed(columns, infers)), y, kept)
 
     def _of_array(self, X: Array, rows: range) -> Batch:
+        names = [f"x{j}" for j in range(X.shape[1])]
         if self.target is None:
-            return Batch(X, None, {})
+            kept = {name: pa.array(X[:, names.index(_find(name, names))]) for name in self.keep}
+            return Batch(X, None, kept)
         if isinstance(self.target, np.ndarray):
             if len(self.target) < rows.stop or (self._is_whole and len(self.target) > rows.stop):
                 raise ValueError(f"its rows do not match the {len(self.target):,} labels.")
             return Batch(X, np.array(self.target[rows.start : rows.stop]), {})
-        names = [f"x{j}" for j in range(X.shape[1])]
         position = names.index(_find(self.target, names))
         return Batch(np.delete(X, position, axis=1), X[:, position].copy(), {})
 
@@ -152,9 +157,10 @@ class Reader:
             parts = [rows] if self._is_whole else self._reopened()
             self._width = max(part.X.shape[1] for part in parts)
         X.resize(X.shape[0], self._width)  # a column that training never saw has no weight
-        if self.target is not None:
-            _find(self.target, ["label"])
-        return Batch(X, None if self.target is None else self.labels.read("label", rows.labels), {})
+        for name in [*self.keep, *[self.target] * (self.target is not None)]:
+            _find(name, ["label"])
+        y = None if self.target is None else self.labels.read("label", rows.labels)
+        return Batch(dense_if_needed(X, self.model), y, dict.fromkeys(self.keep, rows.labels))
 
     def _reopened(self) -> Any:
         return open_source(self.path, self.options, (), False).batches

@@ -16,12 +16,13 @@ from fastclf.io import libsvm
 from fastclf.io.arrow import pa, pc
 from fastclf.io.batching import BATCH_BYTES, gathered
 from fastclf.io.delimited import Delimited, TextFile
-from fastclf.io.layout import SAMPLE_ROWS, find_layout
+from fastclf.io.layout import SAMPLE_ROWS, find_layout, name_key
 from fastclf.io.options import Options
 
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\x93NUMPY": "npy"}
 _TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|sum):?\s*")
 _MOST_SHEET_CELLS = 10**8
+_SHEET_HEAD = 50  # rows by which a sheet is chosen
 
 
 @dataclass
@@ -106,9 +107,11 @@ def _xlsx(path: str, options: Options, known: Collection[str], is_whole: bool) -
     with open(path, "rb") as file:
         try:
             book = require("openpyxl", "cli").load_workbook(file, read_only=True, data_only=True)
-            rows = _sheet_rows(book, options.sheet)
+            rows = _sheet_rows(book, options.sheet, known)
         except (BadZipFile, KeyError, SyntaxError) as error:
-            raise ValueError(f"it is not a sound xlsx file ({error}).") from None
+            raise ValueError(
+                f"it is not a sound xlsx file ({error}). If it is a zip, unpack it."
+            ) from None
     used = sorted({j for row in rows for j, cell in enumerate(row) if cell})
     if len(used) * len(rows) > _MOST_SHEET_CELLS:
         raise ValueError(f"the sheet spans over {_MOST_SHEET_CELLS:,} cells. Save it as CSV.")
@@ -120,7 +123,7 @@ def _xlsx(path: str, options: Options, known: Collection[str], is_whole: bool) -
     return Source(_without_total(batches), True, layout.has_header, layout.unnamed)
 
 
-def _sheet_rows(book: Any, name: str | None) -> list[list[str]]:
+def _sheet_rows(book: Any, name: str | None, known: Collection[str]) -> list[list[str]]:
     def rows(sheet: Any) -> Iterator[list[str]]:
         sheet.reset_dimensions()  # some programs state them wrongly
         return ([_cell_text(value) for value in row] for row in sheet.values)
@@ -128,13 +131,22 @@ def _sheet_rows(book: Any, name: str | None) -> list[list[str]]:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     if name is None:
         visible = (title for title, sheet in sheets.items() if sheet.sheet_state == "visible")
-        filled = [t for t in visible if len(list(islice(filter(any, rows(sheets[t])), 2))) > 1]
+        heads = {t: list(islice(filter(any, rows(sheets[t])), _SHEET_HEAD)) for t in visible}
+        filled = [title for title, head in heads.items() if len(head) > 1]
+        # Notes beside the data lack the wanted columns, or are lines of text in a single one.
+        named = [t for t in filled if _has_all(heads[t], known)] if known else []
+        wide = [t for t in filled if any(sum(map(bool, row)) > 1 for row in heads[t])]
+        filled = named or wide or filled
         if len(filled) > 1:
             raise ValueError(f"it has the sheets {filled}. Set `sheet` to one of them.")
         name = (filled or list(sheets))[0]
     if name not in sheets:
         raise ValueError(f"it has no sheet {name!r}, only {list(sheets)}.")
     return list(rows(sheets[name]))
+
+
+def _has_all(rows: list[list[str]], known: Collection[str]) -> bool:
+    return any(set(known) <= set(map(name_key, row)) for row in rows)
 
 
 def _cell_text(value: Any) -> str:

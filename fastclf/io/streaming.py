@@ -11,7 +11,7 @@ import numpy as np
 from fastclf._core.arrays import Array
 from fastclf._core.estimator import Estimator
 from fastclf._core.matrix import Matrix
-from fastclf._core.params import RANDOM_STATE, integer, real, seed_from
+from fastclf._core.params import NONE, RANDOM_STATE, integer, real, seed_from
 from fastclf._core.rows import renumbering
 from fastclf._core.schema import Schema
 from fastclf._core.threads import Job, read_ahead
@@ -20,12 +20,14 @@ from fastclf._stepwise import Stepwise
 from fastclf.io.spill import Spill
 from fastclf.io.tables import Batches, Path
 
+_ENOUGH_ROWS, _FEWEST_EPOCHS, _MOST_EPOCHS = 200_000, 5, 200
+
 
 def fit_stream(
     model: Any,
     batches: Iterable[tuple[Any, Any]],
     *,
-    epochs: int = 5,
+    epochs: int | None = None,
     buffer_mb: float = 32,
     scratch: Path | None = None,
     random_state: Any = 0,
@@ -33,11 +35,12 @@ def fit_stream(
 ) -> Any:
     """A copy of `model`, trained for `epochs` passes over `(X, y)` batches in any order.
 
+    By default it takes 5 passes, or up to 200 if there are too few rows to learn from in those.
     The model needs `partial_fit`, and so does each step before it that has something to learn.
     Such a step takes one pass over `batches`. The encoded rows then go to a temporary file in the
     folder `scratch`, from all over which each epoch fills a shuffle buffer of `buffer_mb`.
     """
-    integer(1).check("epochs", epochs, "fit_stream")
+    (NONE | integer(1)).check("epochs", epochs, "fit_stream")
     real(0, ends="()").check("buffer_mb", buffer_mb, "fit_stream")
     RANDOM_STATE.check("random_state", random_state, "fit_stream")
     fitting = Stepwise.of(model)
@@ -67,6 +70,7 @@ def fit_stream(
             for X, y in _passed(batches, [*steps, columns], "encoding" * verbose):
                 spill.add(X, y)
         classes = spill.classes()
+        epochs = epochs or min(max(_ENOUGH_ROWS // spill.n_rows, _FEWEST_EPOCHS), _MOST_EPOCHS)
         with Job(None, "training" * verbose, epochs * spill.n_rows) as job:
             for X, y in read_ahead(spill.buffers(epochs, not getattr(last, "shuffle", False))):
                 last.partial_fit(X, y, classes=classes)

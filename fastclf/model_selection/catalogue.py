@@ -55,11 +55,17 @@ def make_model(
     own = model.get_params()
     wishes = {key: value for key, value in (wishes | {"cost": cost}).items() if key in own}
     model.set_params(**wishes | dict(params or {}))
+    profile = lineup.Profile.of(X)
+    if profile.has_free_text and not model._takes_sparse:
+        raise ValueError(
+            f"The model {name!r} cannot learn from free text, which makes sparse columns. "
+            "Choose another, such as linear-svm or forest, or leave out the text with `drop`."
+        )
     if cost is not None and "cost" not in own:
         if "probability" in own:
             model.set_params(probability=True)
         model = MinimumCostClassifier(model, cost)
-    return lineup.prepared(model, lineup.Profile.of(X))
+    return lineup.prepared(model, profile)
 
 
 def _key(name: str) -> str:

@@ -1,6 +1,7 @@
 """What a column holds, judged by its values, and how it is read as one number per row."""
 
 import datetime as dt
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +31,15 @@ MISSING_WORDS: tuple[str, ...] = (
     "none",
 )
 MISSING_WORDS += ("#div/0!", "#value!", "#num!", "#ref!", "#null!")  # a spreadsheet's errors
+_SERIAL = re.compile(r"\d{5}([.,]\d+)?")  # days since 1900, from 1927 on
+_SERIAL_ADVICE = (
+    ". It looks like a spreadsheet's serial number for one. Format the column's cells as dates, "
+    "and save the file again"
+)
+DATE_ADVICE = (
+    " but a date. If the training file had a spreadsheet's serial numbers there, format its cells "
+    "as dates and train again"
+)
 _SAMPLE = 200  # distinct values that are looked at to guess a kind
 _NEARLY_ALL = 0.95
 _MANY_LEVELS = 50
@@ -58,7 +68,7 @@ class Reading:
         if kind == "text":
             return cls("text" if text and is_free_text(column) else "category")
         if kind == "dates":
-            return cls("date", (date_order,) if date_order else _date_orders(written))
+            return cls("date", (date_order,) if date_order else possible_orders(written))
         if kind == "durations":
             has_times = column.codes is not None and dt.time in set(map(type, column.values))
             return cls(
@@ -74,6 +84,10 @@ class Reading:
         """One number per row, NaN where missing. Dates and durations are in seconds."""
         if self.levels is not None:
             return self.levels.encode(column)
+        if self.kind == "date" and column.holds() == "numbers":
+            # As text, so that the error can tell what they look like.
+            distinct, codes = column.factorized()
+            column = Column(column.label, objects(list(map(str, distinct))), codes)
         if column.codes is None:
             return column.numbers() if self.kind == "number" else self._seconds(column)
         is_text = np.array([isinstance(value, str) for value in column.values], bool)
@@ -106,8 +120,12 @@ class Reading:
             problem = f"which is not a {self.kind}"
             if isinstance(error, spellings.AmbiguousDate):
                 problem = f"an ambiguous date. Set `date_order` to {error}"
+            elif self.kind == "date" and _SERIAL.fullmatch(text.strip()):
+                problem += _SERIAL_ADVICE
+            elif self.kind == "number" and _fails_at_most(0, spellings.date_readings, [text]):
+                problem += DATE_ADVICE
             elif self.kind == "date" and len(self.date_orders) == 1:
-                problem += f" (read {spellings.ORDERS[self.date_orders[0]]})"
+                problem += f" (read {spellings.ORDERS[self.date_orders[0]]}; see `date_order`)"
         rows = np.flatnonzero(column.codes == column.values.tolist().index(text))
         if not len(rows):
             return np.nan  # a declared level that no row has
@@ -139,7 +157,10 @@ def _spelled_kind(column: Column, written: list[str]) -> str:
     for kind, read in _READERS.items():
         if typed_kind in (None, kind) and _fails_at_most(n_strays, read, sample):
             return "text" if kind == "numbers" and any(map(_is_code, sample)) else kind
-    return "text"
+    # Cells that lost their format among dates make no categories either.
+    formatted = [text for text in sample if not _SERIAL.fullmatch(text)]
+    is_mixed = len(formatted) > 1 and _fails_at_most(0, spellings.date_readings, formatted)
+    return "dates" if is_mixed and typed_kind is None else "text"
 
 
 def _fails_at_most(limit: int, read: Callable[[str], Any], texts: list[str]) -> bool:
@@ -158,7 +179,7 @@ def _is_code(text: str) -> bool:
     return (text.isdigit() and text[0] == "0" and len(text) > 2) or "_" in text
 
 
-def _date_orders(written: list[str]) -> tuple[str, ...]:
+def possible_orders(written: list[str]) -> tuple[str, ...]:
     """The orders of day, month and year in which every date of the column exists."""
     orders: tuple[str, ...] | None = None
     for text in written:

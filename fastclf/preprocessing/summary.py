@@ -10,7 +10,8 @@ import numpy as np
 from fastclf._core.arrays import Array
 from fastclf._core.column import Column
 from fastclf._core.display import Grid, Tabular, shortened
-from fastclf._core.table import as_table
+from fastclf._core.matrix import as_csr
+from fastclf._core.table import Table, as_table
 from fastclf._folds import rows_by_class
 from fastclf._labels import as_labels, encode_labels
 from fastclf.preprocessing.kinds import Reading
@@ -23,7 +24,7 @@ def describe(X: Any, y: Any = None, *, date_order: str | None = None) -> "Descri
 
     Columns are read as `TableEncoder` reads them, with its `date_order`.
     """
-    table = as_table(X)
+    table = _sparse_table(X) if hasattr(X, "tocsr") else as_table(X)
     groups: dict[Any, Any] = {None: slice(None)}
     if y is not None:
         classes, codes = encode_labels(as_labels(y))
@@ -34,6 +35,11 @@ def describe(X: Any, y: Any = None, *, date_order: str | None = None) -> "Descri
     return Description(
         {name: _by_group(table.column(j), groups, date_order) for j, name in enumerate(names)}
     )
+
+
+def _sparse_table(X: Any) -> Table:
+    columns = as_csr(X).to_scipy().tocsc()
+    return Table(X.shape, None, lambda j, label: Column(label, columns[:, [j]].toarray().ravel()))
 
 
 @dataclass(repr=False, eq=False)

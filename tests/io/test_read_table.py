@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 from fastclf import DecisionTreeClassifier, LogisticRegression, make_pipeline
 from fastclf.exceptions import FileWarning
 from fastclf.io import iter_batches, read_table
+from fastclf.preprocessing import TableEncoder
 from fastclf.text import TextVectorizer
 
 CLEAN = """mass,town,day,zip,sick
@@ -151,6 +152,9 @@ def test_what_is_unclear_is_named(write, text, message, options):
         ("a,b,y\nu,1,p\nv,2,q\nTotal,3,\n", "last row", (2, 2)),
         (",a,y\n0,5,p\n1,6,q\n", "no name in the header", (2, 1)),
         ("a,y\n1,Yes\n2,yes\n", "both 'Yes' and 'yes'", (2, 1)),
+        ("a,y\n1,yes.\n2,yes\n", "both 'yes.' and 'yes'", (2, 1)),
+        ("a,y\n1,n\u00e9\n2,ne\u0301\n", r"both 'n\\xe9' and", (2, 1)),
+        ("a,y\n" + "".join(f"1,{k}\n" for k in range(30)), "another label", (30, 1)),
         (
             "a,y\n" + "".join(f"{k},p\n" for k in range(30)) + "oops,q\n",
             "'oops' in row 30",
@@ -206,3 +210,72 @@ def test_a_model_from_python_reads_its_columns_from_a_file(write):
         read_table(write("smokes,2\ntrue,0\n"), model=model)
     texts = make_pipeline(TextVectorizer(), LogisticRegression()).fit(["911", "ok"], ["a", "b"])
     assert texts.predict(read_table(write("text\n911\n"), model=texts)).tolist() == ["a"]
+
+
+DATED = "day,y\n2023-02-05,a\n2023-02-25,a\n2023-05-02,b\n2023-06-01,b\n"
+SERIAL = "day,y\n44962,a\n44982,a\n45048,b\n45078,b\n"
+
+
+@pytest.fixture(params=["tree", "encoder"])
+def dated_model(request, write):
+    encoded = make_pipeline(TableEncoder(), DecisionTreeClassifier())
+    return (encoded[-1] if request.param == "tree" else encoded).fit(*read_table(write(DATED), "y"))
+
+
+@pytest.mark.parametrize("form", [r"\3/\2/\1", r"\2/\3/\1", r"\3.\2.\1"])
+def test_a_new_file_settles_the_order_of_its_own_dates(write, dated_model, form):
+    path = write(re.sub(r"(\d{4})-(\d\d)-(\d\d)", form, DATED))
+    assert dated_model.predict(read_table(path, model=dated_model)).tolist() == list("aabb")
+    with pytest.raises(ValueError, match="ambiguous date"):
+        read_table(write("day\n05/02/2023\n"), model=dated_model)
+
+
+def test_serial_numbers_for_dates_are_named(write, tmp_path, dated_model):
+    pq.write_table(pa.table({"day": [44962.5]}), tmp_path / "t.parquet")
+    for path in write(SERIAL), tmp_path / "t.parquet":
+        with pytest.raises(ValueError, match=r"'44962.*column 'day'.*serial number"):
+            read_table(path, model=dated_model)
+
+
+def test_dates_and_serial_numbers_do_not_mix(write):
+    with pytest.raises(ValueError, match=r"'44962' in row 4.*serial number"):
+        read_table(write(DATED + SERIAL.partition("\n")[2]))
+    model = DecisionTreeClassifier().fit(*read_table(write(SERIAL), "y"))
+    with pytest.raises(ValueError, match=r"not a number but a date.*serial numbers"):
+        read_table(write(DATED), model=model)
+    with pytest.raises(ValueError, match=r"row 1, column 'day'.*serial number"):
+        TableEncoder().fit(read_table(write(DATED))).transform(
+            {"day": [None, 44962], "y": ["a"] * 2}
+        )
+
+
+def test_an_accountants_negatives(write):
+    text = 'a,b,grade\n(1.5),"1,234.50-",2-\n2,($3.00),1\n-4,7,3\n'
+    expected = {"a": [-1.5, 2, -4], "b": [-1234.5, -3, 7], "grade": ["2-", "1", "3"]}
+    assert read_table(write(text)).to_pydict() == expected
+
+
+def test_compression_goes_by_content(write):
+    for path in write(gzip.compress(CLEAN.encode())), write(CLEAN, "t.csv.gz"):
+        assert read_table(path).to_pydict() == EXPECTED
+
+
+def test_the_encoding_is_found_from_the_whole_first_megabyte(write):
+    text = "a,b\n" + "1,plain\n" * 50_000 + "2,Köln\n"
+    assert read_table(write(text.encode("cp1252")))["b"][-1].as_py() == "Köln"
+
+
+def test_a_sheet_of_notes_is_passed_over(tmp_path):
+    book = openpyxl.Workbook()
+    for sheet, rows in [
+        (book.active, [["About"], ["These are patients."]]),
+        (book.create_sheet(), [["a", "y"], [1, "p"], [2, "q"]]),
+    ]:
+        for row in rows:
+            sheet.append(row)
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx").column_names == ["a", "y"]
+    for row in ["column", "meaning"], ["a", "age"]:
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx", "y")[1].tolist() == ["p", "q"]

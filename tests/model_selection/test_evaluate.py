@@ -207,3 +207,11 @@ def test_a_frame_that_is_read_once_gives_what_its_folds_give(model):
     for train, test in folds:
         expected = model.fit(frame.iloc[train], species[train]).predict_proba(frame.iloc[test])
         np.testing.assert_array_equal(result.probabilities[test], expected)
+
+
+def test_the_auc_of_many_classes_ranks_by_probability():
+    middle = np.arange(300) % 3  # the raw score of the middle class is flat
+    X = (3 * middle + np.random.default_rng(0).normal(size=300))[:, None]
+    result = evaluate(LogisticRegression(), X, middle)
+    assert result.score("roc_auc") == pytest.approx(result.score("roc_auc_ovr"))
+    assert result.score("roc_auc") > 0.95
