@@ -6,6 +6,7 @@ other column comes as the text that is in the file, for `cells.Typist` to judge.
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -25,6 +26,7 @@ Opener = Callable[[], Any]  # gives a stream of UTF-8 rows
 BLOCK_BYTES = 2**20
 _COLUMN_BYTES = 2**12  # with less of a column in a block, calls cost more than parsing
 _WORK_PER_BYTE = 4
+_FRACTION = re.compile(rb"-?\d+\.\d+\s*")
 _TEXT = pa.string()
 # A column takes the last of these that any of its blocks needs.
 _WIDER = [pa.null(), pa.int64(), pa.float64(), _TEXT]
@@ -59,15 +61,26 @@ class Parser:
         words = {spell(word) for word in MISSING_WORDS for spell in spellings}
         self._missing = sorted(words | {*options.missing})
         try:
-            texts, found = self._read(sample, self.types), self._inferred(sample, names)
-            others = (texts[name] for name in names if found[name].type == _TEXT)
+            found = self._probed(sample, names)
+            others = (found[name] for name in names if found.field(name).type == _TEXT)
             if options.decimal or self.parsing.delimiter == ";" or numbers.have_commas(others):
+                texts = self._read(sample, self.types)
                 self._settle_mark({name: texts[name] for name in names}, options.decimal)
                 found = self._inferred(sample, names)
         except pa.ArrowInvalid:
             return
         self._widen([found], names)
         self._has_gaps = any(cells.null_count for cells in found.columns)
+
+    def _probed(self, sample: bytes, names: Collection[str]) -> Any:
+        """Like `_inferred`, which takes 40 microseconds to find that one column has fractions."""
+        first = sample.partition(b"\n")[0].split(self.parsing.delimiter.encode())
+        if len(first) == len(self.names):
+            free, pairs = set(names), zip(self.names, first, strict=True)
+            real = {name for name, cell in pairs if name in free and _FRACTION.fullmatch(cell)}
+            with suppress(pa.ArrowInvalid):
+                return self._inferred(sample, names, dict.fromkeys(real, pa.float64()))
+        return self._inferred(sample, names)
 
     def _settle_mark(self, texts: dict[str, Any], given: str | None) -> None:
         if given:
@@ -80,11 +93,11 @@ class Parser:
         self.decimal = max(".,", key=list(marks.values()).count)
         self._whole_only = {name for name in marks if marks[name] != self.decimal}
 
-    def batches(self, opened: Opener, n_batches: int = 1) -> Iterator[Any]:
-        """A table for every few megabytes, or for every `n_batches` times that."""
+    def batches(self, opened: Opener, n_blocks: int | None = None) -> Iterator[Any]:
+        """A table for every few megabytes, or for every `n_blocks` blocks."""
         size = min(max(BLOCK_BYTES, len(self.names) * _COLUMN_BYTES), BATCH_BYTES // 2)
         start, blocks = 0, _blocks(opened, size)
-        count = n_batches * BATCH_BYTES // size
+        count = n_blocks or BATCH_BYTES // size
         for group in read_ahead(iter(lambda: list(islice(blocks, count)), [])):
             try:
                 table = self._parsed(group)
@@ -95,13 +108,13 @@ class Parser:
 
     def whole(self, opened: Opener, likely_rows: int) -> Any:
         """All rows in one table."""
-        n_batches = -(-Job(None).n_threads // 2)
+        n_blocks = max(8, 4 * Job(None).n_threads)
         piles = [Pile(likely_rows) for _ in self.names]
-        for table in read_ahead(self.batches(opened, n_batches)):
+        for table in read_ahead(self.batches(opened, n_blocks)):
             for pile, cells in zip(piles, table.columns, strict=True):
                 pile.add(cells)
         if any(pile.n_lost for pile in piles):
-            for table in self.batches(opened, n_batches):
+            for table in self.batches(opened, n_blocks):
                 for pile, cells in zip(piles, table.columns, strict=True):
                     pile.restore(cells)
                 if not any(pile.n_lost for pile in piles):
@@ -125,7 +138,7 @@ class Parser:
         table = self._typed(block)
         quote = self.parsing.quote_char
         # A block may end inside a quoted cell, which then ends in a line break too.
-        if quote and quote.encode() in block and has_line_breaks(table):
+        if quote and quote.encode() in block and has_line_breaks(table, b"\n" not in block):
             raise Tangled(0)
         whole = [column.name for column in table.schema if column.type == pa.int64()]
         suspects = whole if whole and self._has_leading_zeros(block) else []
@@ -145,10 +158,10 @@ class Parser:
         except pa.ArrowInvalid:
             return self._inferred(block, self._numeric())
 
-    def _inferred(self, block: Any, names: Collection[str]) -> Any:
+    def _inferred(self, block: Any, names: Collection[str], known: Any = ()) -> Any:
         """The columns `names` as numbers where they can be."""
         free = set(names)
-        types = {name: _TEXT for name in self.names if name not in free}
+        types = {name: _TEXT for name in self.names if name not in free} | dict(known)
         table = self._read(block, types, True)
         if odd := [column.name for column in table.schema if not self._may_be(column)]:
             return self._read(block, types | dict.fromkeys(odd, _TEXT), True)
@@ -198,7 +211,10 @@ class Parser:
         table = pa.concat_tables(
             part if part.schema == schema else part.cast(schema, safe=False) for part in parts
         )
-        return pa.table(list(map(_with_nulls, table.columns)), schema=schema)
+        for j in (j for j, kind in enumerate(kinds) if kind == _TEXT):
+            if pc.any(is_empty := pc.equal(table[j], "")).as_py():
+                table = table.set_column(j, self.names[j], pc.if_else(is_empty, None, table[j]))
+        return table
 
 
 def blank_rows(table: Any) -> Any:
@@ -216,16 +232,11 @@ def blank_rows(table: Any) -> Any:
     return is_blank
 
 
-def has_line_breaks(table: Any) -> bool:
+def has_line_breaks(table: Any, or_returns: bool) -> bool:
+    """`or_returns` is for a file whose lines end in a carriage return alone."""
     columns = (cells for cells in pa.table(table).columns if cells.type == _TEXT)
     texts = (chunk.buffers()[2].to_pybytes() for cells in columns for chunk in cells.chunks)
-    return any(b"\n" in text or b"\r" in text for text in texts)
-
-
-def _with_nulls(cells: Any) -> Any:
-    if cells.type == _TEXT and pc.any(is_empty := pc.equal(cells, "")).as_py():
-        return pc.if_else(is_empty, None, cells)
-    return cells
+    return any(b"\n" in text or (or_returns and b"\r" in text) for text in texts)
 
 
 def _distinct(schemas: Iterator[Any]) -> list[Any]:

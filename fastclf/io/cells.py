@@ -47,9 +47,12 @@ class Typist:
             self._note({name: cells for name, cells in columns.items() if name not in texts})
         new = {name: cells for name, cells in texts.items() if name not in self.marks}
         plain = self._plain(new) if infers and new else {}
-        self._learn({k: self.cleaned(cells) for k, cells in new.items() if k not in plain}, infers)
-        rest = {name: cells for name, cells in texts.items() if name not in plain}
-        columns = columns | plain | _by_column(self._converted, rest)
+        unclear = {name: cells for name, cells in new.items() if name not in plain}
+        tidy = _by_column(lambda _, cells: self.cleaned(cells), unclear)
+        self._learn(tidy, infers)
+        done = plain | {k: cells for k, cells in tidy.items() if not self.readings[k].is_numeric}
+        rest = {name: tidy.get(name, cells) for name, cells in texts.items() if name not in done}
+        columns = columns | done | _by_column(self._converted, rest)
         for name in columns.keys() & self.options.categorical:
             columns[name] = pc.dictionary_encode(columns[name])
         return columns
@@ -146,7 +149,7 @@ class Typist:
         levels = pc.unique(cells).drop_null()
         sample = levels.take(np.arange(0, len(levels), len(levels) // _SAMPLE + 1))
         if Reading.learn(_column(name, sample)).kind == "date":
-            return Reading.learn(_column(name, levels), self.options.date_order)
+            return Reading("date")  # `_converted` finds the order
         if len(levels) <= _MANY_LEVELS:
             warn_of_twins(name, levels)
         # The unit stays, as a later file might have another.
@@ -183,6 +186,8 @@ class Typist:
             return found
         if reading.kind not in ("date", "duration"):
             return cells
+        if reading.kind == "date" and (found := _as_iso_dates(cells)) is not None:
+            return found
         if self.options.date_order:
             reading = replace(reading, date_orders=(self.options.date_order,))
         elif reading.kind == "date" and len(reading.date_orders) > 1:
@@ -222,6 +227,15 @@ def warn_of_twins(name: str, levels: Any) -> None:
                 f"Column {name!r} has both {show(twin)} and {show(level)}, which stay apart.",
             )
             return
+
+
+def _as_iso_dates(cells: Any) -> Any:
+    """The quick way, or None."""
+    try:
+        cells[:_SAMPLE].cast(pa.timestamp("us"))  # a cast that fails goes on to the end
+        return cells.cast(pa.timestamp("us"))
+    except pa.ArrowInvalid:
+        return None
 
 
 def _column(name: str, cells: Any) -> Any:

@@ -173,7 +173,7 @@ class Delimited:
         try:
             for batch in self.file.batches(self.layout.names, start, parsing, is_whole):
                 # A stray quote mark swallows the lines after it, and pyarrow lets that pass.
-                if not is_checked and has_line_breaks(batch):
+                if not is_checked and has_line_breaks(batch, self.file.lines[0].endswith("\r")):
                     self._check()
                     is_checked = True
                 is_blank = blank_rows(batch)

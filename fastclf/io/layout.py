@@ -14,6 +14,7 @@ Rows = Sequence[Sequence[str]]
 # Numbers, dates and times in any spelling: digits, and no word that would make a name of them.
 _FIGURE = re.compile(r"[^\w]*\d[\d\W]*(?:[eET][-+]?\d[\d\W]*)?Z?")
 _MOST_TITLE_ROWS = 50
+_MOST_VOTERS = 500
 SAMPLE_ROWS = 2000  # from which to find a layout
 
 
@@ -78,6 +79,10 @@ def _is_figure(cell: str) -> bool:
     return bool(_FIGURE.fullmatch(cell))
 
 
+def _is_known(cell: str, known: Collection[str]) -> bool:
+    return bool(known) and name_key(cell) in known and not _is_figure(cell)
+
+
 def _is_title(row: Sequence[str], width: int, fill: float) -> bool:
     """A spreadsheet pads a title to the table's width, so count the cells that are filled."""
     n_filled = sum(map(bool, row))
@@ -98,14 +103,13 @@ def _is_header(first: Sequence[str], rest: Rows, known: Collection[str], options
     figures: list[str] = []
     cells = enumerate(first[: len(rest[0]) if rest else None])
     # A known name settles it, so those come first.
-    for j, cell in sorted(
-        cells, key=lambda pair: name_key(pair[1]) not in known or _is_figure(pair[1])
-    ):
+    voters = sorted(cells, key=lambda pair: not _is_known(pair[1], known))[:_MOST_VOTERS]
+    for j, cell in voters:
         below = [row[j] for row in rest if row[j] and row[j] not in options.missing]
         levels, is_figure = set(below), _is_figure(cell)
         if not cell or cell in options.missing:
             continue
-        if name_key(cell) in known and cell not in levels and not is_figure:
+        if _is_known(cell, known) and cell not in levels:
             return True
         if is_figure:
             figures.append(cell)
@@ -120,7 +124,7 @@ def _is_header(first: Sequence[str], rest: Rows, known: Collection[str], options
     counts_up = counts_up and {int(v) - k for k, v in enumerate(figures)} == {int(figures[0])}
     if names or (counts_up and odd_levels):
         return names + odd_levels > repeats or counts_up
-    if counts_up and figures[0] == "0" and len(figures) == len(first):
+    if counts_up and figures[0] == "0" and len(figures) == len(voters):
         raise _unclear(first)  # pandas numbers columns that have no names like this
     if repeats or figures:
         return False

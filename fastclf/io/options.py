@@ -35,6 +35,15 @@ class Options:
     sheet: str | None = param(None, NONE | _TEXT)
     first_index: int = param(1, integer(0))
 
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> "Options":
+        """From a caller's keywords, where one string may stand for a list of them."""
+        rules = {option.name: option.metadata["rule"] for option in fields(cls)}
+        if unknown := given.keys() - rules.keys():
+            raise TypeError(f"There is no option {min(unknown)!r}, only {', '.join(rules)}.")
+        alone = {k: [v] for k, v in given.items() if rules[k] is _TEXTS and isinstance(v, str)}
+        return cls(**given | alone)
+
     def __post_init__(self) -> None:
         for option in fields(self):
             option.metadata["rule"].check(option.name, getattr(self, option.name), "the reader")

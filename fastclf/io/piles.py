@@ -17,7 +17,7 @@ class Pile:
         self._capacity = capacity  # a guess at the rows; room that stays unused takes no memory
         self._numbers: Array = np.empty(0, np.int64)
         self._n_numbers = 0
-        self._valid: list[Any] = []
+        self._valid: list[tuple[int, Any]] = []  # by first row, for the batches that have gaps
         self._texts: list[Any] = []
         self._restored: list[Any] = []
 
@@ -38,9 +38,8 @@ class Pile:
         chunks = filter(len, cells.chunks)
         if parts := [np.frombuffer(c.buffers()[1], dtype, len(c), 8 * c.offset) for c in chunks]:
             np.concatenate(parts, out=self._numbers[start:stop])
-        self._valid += (
-            cells.is_valid().chunks if cells.null_count else [pa.repeat(True, len(cells))]
-        )
+        if cells.null_count:
+            self._valid.append((start, cells.is_valid()))
         self._n_numbers = stop
 
     def restore(self, cells: Any) -> None:
@@ -52,6 +51,10 @@ class Pile:
     def whole(self) -> Any:
         if self.kind == pa.string():
             return pa.chunked_array(self._restored + self._texts, self.kind)
-        valid = pa.chunked_array(self._valid, pa.bool_()).combine_chunks()
-        buffers = [valid.buffers()[1] if valid.false_count else None, pa.py_buffer(self._numbers)]
-        return pa.Array.from_buffers(self.kind, len(valid), buffers)
+        numbers, bitmap = self._numbers[: self._n_numbers], None
+        if self._valid:
+            is_valid = np.ones(len(numbers), bool)
+            for start, flags in self._valid:
+                is_valid[start : start + len(flags)] = flags.to_numpy()
+            bitmap = pa.py_buffer(np.packbits(is_valid, bitorder="little"))
+        return pa.Array.from_buffers(self.kind, len(numbers), [bitmap, pa.py_buffer(numbers)])

@@ -45,10 +45,10 @@ def write_predictions(
             "Logistic regression, trees, forests, boosting and the MLP do."
         )
     is_path = isinstance(out, (str, os.PathLike))
-    if is_path and os.path.exists(out) and os.path.samefile(path, out):
+    if is_path and os.path.exists(out) and os.path.samefile(os.path.expanduser(path), out):
         raise ValueError(f"The predictions would overwrite their input, {os.fspath(path)}.")
     keep = [keep] if isinstance(keep, str) else keep
-    batches = Reader(os.fspath(path), Options(**options), None, model, keep).batches()
+    batches = Reader(os.fspath(path), Options.of(options), None, model, keep).batches()
     n_rows, write = 0, _write_json if as_json else _write_csv
     with (
         replacing(out) if is_path else nullcontext(out) as file,

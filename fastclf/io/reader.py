@@ -1,6 +1,7 @@
 """One pass over a table file: picks its columns, types them and splits off the labels."""
 
 import difflib
+import os
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ class Reader:
     def __init__(
         self, path: str, options: Options, target: Any, model: Any, keep: Collection[str] = ()
     ) -> None:
-        self.path, self.options, self.target, self.model = path, options, target, model
+        self.path, self.options, self.target, self.model = os.path.expanduser(path), options, target, model
         self.keep = keep
         self.expected = {} if model is None else expected_columns(model)
         self.typist = Typist(options, dict(self.expected))

@@ -86,7 +86,7 @@ def _passed(batches: Iterable[Any], steps: list[Any], title: str) -> Iterator[tu
     with Job(None, title) as job:
         for batch in batches:
             if not (isinstance(batch, (tuple, list)) and len(batch) == 2):
-                raise TypeError("Each batch must be a pair (X, y). Give iter_batches a target.")
+                raise TypeError("Each batch must be a pair (X, y). Use iter_batches(path, target).")
             X, y = batch[0], as_labels(batch[1])
             with renumbering(range(n_rows, n_rows + len(y))):
                 for step in steps:

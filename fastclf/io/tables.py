@@ -23,7 +23,7 @@ def read_table(path: Path, target: Any = None, *, model: Any = None, **options: 
     """
     from fastclf.io.reader import Reader
 
-    (batch,) = Reader(os.fspath(path), Options(**options), target, model).batches(True)
+    (batch,) = Reader(os.fspath(path), Options.of(options), target, model).batches(True)
     return batch.X if target is None else (batch.X, batch.y)
 
 
@@ -40,7 +40,7 @@ def iter_batches(
     The result can be looped over many times. The next batch is read while the caller works.
     """
     (NONE | integer(1)).check("batch_size", batch_size, "iter_batches")
-    return Batches(os.fspath(path), Options(**options), target, model, batch_size)
+    return Batches(os.fspath(path), Options.of(options), target, model, batch_size)
 
 
 @dataclass

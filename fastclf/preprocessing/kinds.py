@@ -40,6 +40,7 @@ DATE_ADVICE = (
     " but a date. If the training file had a spreadsheet's serial numbers there, format its cells "
     "as dates and train again"
 )
+_TRUTHS = ("false", "true")
 _SAMPLE = 200  # distinct values that are looked at to guess a kind
 _NEARLY_ALL = 0.95
 _MANY_LEVELS = 50
@@ -117,6 +118,8 @@ class Reading:
         except ValueError as error:
             if text.strip().lower() in MISSING_WORDS:
                 return np.nan
+            if self.kind == "number" and text.strip().lower() in _TRUTHS:
+                return _TRUTHS.index(text.strip().lower())  # the column was booleans at fit
             problem = f"which is not a {self.kind}"
             if isinstance(error, spellings.AmbiguousDate):
                 problem = f"an ambiguous date. Set `date_order` to {error}"

@@ -279,3 +279,12 @@ def test_a_sheet_of_notes_is_passed_over(tmp_path):
         book.active.append(row)
     book.save(tmp_path / "t.xlsx")
     assert read_table(tmp_path / "t.xlsx", "y")[1].tolist() == ["p", "q"]
+
+
+def test_options_as_people_type_them(write, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    write(CLEAN)
+    assert "zip" not in read_table("~/table.csv", drop="zip").column_names
+    with pytest.raises(TypeError, match=r"no option 'sep', only .*separator"):
+        read_table("~/table.csv", sep=",")

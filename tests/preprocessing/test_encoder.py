@@ -229,3 +229,8 @@ def test_a_long_table_is_encoded_in_slabs_to_the_same_numbers(monkeypatch):
     a[800] = np.inf
     with pytest.raises(ValueError, match="infinity in row 800, column 'a'"):
         TableEncoder().fit(table)
+
+
+def test_booleans_may_come_back_as_text():
+    encoder = TableEncoder(scale=False).fit({"smokes": [True, False]})
+    assert encoder.transform({"smokes": ["false", "TRUE"]}).ravel().tolist() == [0, 1]
