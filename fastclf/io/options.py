@@ -42,7 +42,8 @@ class Options:
         if unknown := given.keys() - rules.keys():
             raise TypeError(f"There is no option {min(unknown)!r}, only {', '.join(rules)}.")
         alone = {k: [v] for k, v in given.items() if rules[k] is _TEXTS and isinstance(v, str)}
-        return cls(**given | alone)
+        listed: dict[str, Any] = given | alone
+        return cls(**listed)
 
     def __post_init__(self) -> None:
         for option in fields(self):

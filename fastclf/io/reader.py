@@ -36,7 +36,12 @@ class Reader:
     def __init__(
         self, path: str, options: Options, target: Any, model: Any, keep: Collection[str] = ()
     ) -> None:
-        self.path, self.options, self.target, self.model = os.path.expanduser(path), options, target, model
+        self.path, self.options, self.target, self.model = (
+            os.path.expanduser(path),
+            options,
+            target,
+            model,
+        )
         self.keep = keep
         self.expected = {} if model is None else expected_columns(model)
         self.typist = Typist(options, dict(self.expected))
