@@ -385,6 +385,8 @@ OP vl vl_compress(vl a, uint32_t m) { COMPRESS(vl); }
 OP vi vi_running_sum(vi a) { EACH(a) if (i) AT(a, i) += AT(a, i - 1); return a; }
 #endif
 
+OP vi vi_lane_numbers(void) { LOOP(vi, i); }
+
 /* Plain loads beat the gather instruction on AMD, and on Intel since the Downfall microcode. */
 #if defined(SIMD_AVX512) || defined(SIMD_AVX2)
 #define EIGHT(at) _mm256_setr_epi32(p[(at)[0]], p[(at)[1]], p[(at)[2]], p[(at)[3]], \

@@ -175,6 +175,7 @@ cdef extern from "simd.h" nogil:
     # The lanes of a and b in turn, from their first halves, or where `high` is 1 their second.
     vf interleave "vf_interleave"(vf a, vf b, int high)
     vd interleave "vd_interleave"(vd a, vd b, int high)
+    vi lane_numbers "vi_lane_numbers"()
     vi running_sum "vi_running_sum"(vi a)
     # The lanes whose bit is set, moved to the front. The remaining lanes hold anything.
     vi compress "vi_compress"(vi a, uint32_t mask)

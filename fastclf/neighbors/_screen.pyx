@@ -18,20 +18,24 @@ from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from fastclf._core.matrix cimport address
-from fastclf._core.panels cimport TILE_ROWS, TILE_SIZE, TILE_VECTORS, multiply, panel_width
+from fastclf._core.panels cimport TILE_ROWS, TILE_VECTORS, multiply, panel_width
 from fastclf._core.simd cimport (
     DOT_BYTES_MAX, LANES, VECTOR_BYTES, WIDE_LANES, absolute, add, as_real, bit_or, fma, less,
-    load, load_wide, lowest_bit, maximum, mul, prefetch, splat, sub,
-    to_float, total, vd, vf,
+    load, load_wide, lowest_bit, maximum, mul, prefetch, splat, store, sub, to_float, total, vd, vf,
 )
 from fastclf._core.watch cimport stopped
 from fastclf.neighbors.batch cimport Batch, Query, close_batch, measure, open_batch, scratch
 from fastclf.neighbors.cells cimport Cell, Layout, Notes, layout_of, notes_of, pack_cell
 from fastclf.neighbors.distance cimport COSINE, MANHATTAN, Space, space_of
+from fastclf.neighbors.priming cimport first_limit, group_count
 from fastclf.neighbors.rounding cimport (
     LENGTH_PER_ERROR, Rounded, Scratch, centre_row, round_clipped, round_scaled, squared_length,
     to_bytes,
 )
+
+cdef enum:
+    PRIMED_ROWS = 1024
+    PRIMED_BYTES = 1 << 19  # of panels, which each tile of queries reads in turn
 
 # A query within one cell.
 cdef struct Probe:
@@ -88,6 +92,8 @@ cdef class Cells:
         cdef int64_t turn, cell, q, count, line = layout.depth * layout.word
         cdef Probe* probes = <Probe*>scratch(owner, batch.n_queries * sizeof(Probe))
         cdef uint8_t* lines = <uint8_t*>scratch(owner, (batch.n_queries + TILE_ROWS) * line)
+        cdef char* sums = <char*>scratch(owner, TILE_ROWS * PRIMED_ROWS * layout.word)
+        cdef int64_t n_done
         cdef const int64_t* home = <const int64_t*>address(homes)
         with nogil:
             # A query's own cell comes first, as that leaves few rows elsewhere worth measuring.
@@ -100,8 +106,12 @@ cdef class Cells:
                             &batch.space, &layout, &self.cells[cell], &s, &probes[count],
                             lines + count * line,
                         )
-                if count:
-                    _scan(&batch, &layout, &self.cells[cell], probes, lines, count)
+                if not count:
+                    continue
+                n_done = 0
+                if turn < self.n_cells and group_count(batch.queries.best.k):
+                    n_done = _prime(&batch, &layout, &self.cells[cell], probes, lines, count, sums)
+                _scan(&batch, &layout, &self.cells[cell], probes, lines, count, n_done, sums)
             if not stopped(&batch.watch):
                 close_batch(&batch)
 
@@ -231,49 +241,150 @@ cdef inline int64_t _next_row(
     return best
 
 
+cdef inline uint64_t _wanted(const Layout* layout, const Notes* notes, int32_t k) noexcept nogil:
+    """A bit for each row of the panel that is neither padding nor a surplus copy."""
+    cdef uint64_t wanted = 0
+    cdef int64_t at
+    for at from 0 <= at < layout.width by LANES:
+        wanted |= <uint64_t>less(load(<const int32_t*>notes.copies + at), splat(k)) << at
+    return wanted
+
+
+cdef inline void _multiply(
+    const Layout* layout, const uint8_t* lines, const uint8_t* panel, char* sums, int64_t step
+) noexcept nogil:
+    """A tile of queries times a panel. Their sums lie `step` words apart."""
+    if layout.is_manhattan:
+        multiply(
+            <const int64_t*>lines, layout.depth, 1, TILE_ROWS, <const int64_t*>panel,
+            panel_width(8), layout.depth, <int64_t*>sums, step, False,
+        )
+    else:
+        multiply(
+            <const int32_t*>lines, layout.depth, 1, TILE_ROWS, <const int32_t*>panel,
+            panel_width(4), layout.depth, <int32_t*>sums, step, False,
+        )
+
+
+cdef inline void _sift(
+    const Space* space, const Layout* layout, const Cell* cell, int64_t first, const Notes* notes,
+    Probe* probe, const char* sums, uint64_t wanted,
+) noexcept nogil:
+    """Measure the wanted rows, of the panel that starts at row `first`, while they pass."""
+    cdef uint64_t mask = wanted & _passing(layout, notes, probe, sums)
+    cdef int64_t at
+    while mask:
+        at = _next_row(layout, notes, probe, sums, mask)
+        mask ^= 1ULL << at
+        if measure(space, probe.query, cell.rows[first + at]):
+            _aim(space, cell, probe)
+            if mask:
+                mask &= _passing(layout, notes, probe, sums)
+
+
+cdef int64_t _prime(
+    Batch* batch, const Layout* layout, const Cell* cell, Probe* probes, const uint8_t* lines,
+    int64_t n_probes, char* sums,
+) noexcept nogil:
+    """Scan a cell's first rows for queries that have met none yet, and return their number."""
+    cdef uint64_t[PRIMED_ROWS] wanted
+    cdef int64_t q, i, p, word = layout.word, width = layout.width
+    cdef int64_t n_panels = min(
+        (min(cell.n_rows, <int64_t>PRIMED_ROWS) - 1) // width, PRIMED_BYTES // layout.panel_bytes
+    ) + 1
+    cdef Notes notes
+    for p in range(n_panels):
+        notes = notes_of(layout, cell.panels + p * layout.panel_bytes)
+        wanted[p] = _wanted(layout, &notes, probes.query.best.k)
+    for q from 0 <= q < n_probes by TILE_ROWS:
+        if stopped(&batch.watch):
+            break
+        for p in range(n_panels):
+            _multiply(
+                layout, lines + q * layout.depth * word, cell.panels + p * layout.panel_bytes,
+                sums + p * width * word, n_panels * width,
+            )
+        for i in range(min(<int64_t>TILE_ROWS, n_probes - q)):
+            _prime_one(
+                &batch.space, layout, cell, &probes[q + i], sums + i * n_panels * width * word,
+                wanted, n_panels,
+            )
+    return n_panels * width
+
+
+cdef inline void _prime_one(
+    const Space* space, const Layout* layout, const Cell* cell, Probe* probe, const char* sums,
+    const uint64_t* wanted, int64_t n_panels,
+) noexcept nogil:
+    cdef uint64_t[PRIMED_ROWS] left
+    cdef int32_t[PRIMED_ROWS] picks
+    cdef int64_t p, i, n = 0, k = probe.query.best.k, width = layout.width
+    cdef uint64_t mask
+    cdef Notes notes
+    probe.limit = _guess(layout, cell, probe, sums, n_panels)
+    for p in range(n_panels):
+        notes = notes_of(layout, cell.panels + p * layout.panel_bytes)
+        mask = wanted[p] & _passing(layout, &notes, probe, sums + p * width * layout.word)
+        left[p] = wanted[p]
+        while mask and n < 2 * k:
+            picks[n] = cell.rows[p * width + lowest_bit(mask)]
+            left[p] ^= mask & -mask
+            mask &= mask - 1
+            n += 1
+    for i in range(n):
+        measure(space, probe.query, picks[i])
+    _aim(space, cell, probe)
+    for p in range(n_panels):
+        notes = notes_of(layout, cell.panels + p * layout.panel_bytes)
+        _sift(
+            space, layout, cell, p * width, &notes, probe, sums + p * width * layout.word, left[p]
+        )
+
+
+cdef inline float _guess(
+    const Layout* layout, const Cell* cell, const Probe* probe, const char* sums, int64_t n_panels
+) noexcept nogil:
+    """A limit that about k rows pass. It decides which are measured first, not the answer."""
+    cdef double[PRIMED_ROWS] wide
+    cdef float* narrow = <float*>wide
+    cdef int64_t p, at, first, width = layout.width, k = probe.query.best.k
+    cdef Notes notes
+    for p in range(n_panels):
+        notes, first = notes_of(layout, cell.panels + p * layout.panel_bytes), p * width
+        if layout.is_manhattan:
+            for at from 0 <= at < width by WIDE_LANES:
+                store(&wide[first + at], _manhattan(&notes, probe, <int64_t*>sums + first, at))
+        else:
+            for at from 0 <= at < width by LANES:
+                store(narrow + first + at, _euclidean(&notes, probe, <int32_t*>sums + first, at))
+    if layout.is_manhattan:
+        return first_limit(<const double*>wide, n_panels * width, k) + 1
+    return first_limit(<const float*>narrow, n_panels * width, k)
+
+
 cdef void _scan(
     Batch* batch, const Layout* layout, const Cell* cell, Probe* probes, const uint8_t* lines,
-    int64_t n_probes,
+    int64_t n_probes, int64_t start, char* sums,
 ) noexcept nogil:
-    cdef int64_t[TILE_SIZE] buffer
-    cdef char* sums = <char*>buffer + (-<size_t>buffer) % 64
-    cdef int64_t first, q, i, at, ahead, depth = layout.depth, width = layout.width
+    cdef int64_t first, q, i, ahead, width = layout.width
     cdef int64_t n_ahead = layout.panel_bytes // 64 * TILE_ROWS // n_probes + 1
-    cdef const uint8_t* panel = cell.panels
-    cdef const char* own
-    cdef uint64_t mask, wanted
+    cdef const uint8_t* panel = cell.panels + start // width * layout.panel_bytes
+    cdef uint64_t wanted
     cdef Notes notes
-    for first from 0 <= first < cell.n_rows by width:
+    for first from start <= first < cell.n_rows by width:
         if stopped(&batch.watch):
             return
-        notes, ahead, wanted = notes_of(layout, panel), layout.panel_bytes, 0
-        for at from 0 <= at < width by LANES:
-            wanted |= <uint64_t>less(
-                load(<const int32_t*>notes.copies + at), splat(<int32_t>probes.query.best.k)
-            ) << at
+        notes, ahead = notes_of(layout, panel), layout.panel_bytes
+        wanted = _wanted(layout, &notes, probes.query.best.k)
         for q from 0 <= q < (n_probes if wanted else 0) by TILE_ROWS:
             if n_probes > 4 * TILE_ROWS:
                 for _ in range(n_ahead):
                     prefetch(panel + ahead)
                     ahead += 64
-            if layout.is_manhattan:
-                multiply(
-                    <const int64_t*>lines + q * depth, depth, 1, TILE_ROWS, <const int64_t*>panel,
-                    panel_width(8), depth, <int64_t*>sums, panel_width(8), False,
+            _multiply(layout, lines + q * layout.depth * layout.word, panel, sums, width)
+            for i in range(min(<int64_t>TILE_ROWS, n_probes - q)):
+                _sift(
+                    &batch.space, layout, cell, first, &notes, &probes[q + i],
+                    sums + i * TILE_VECTORS * VECTOR_BYTES, wanted,
                 )
-            else:
-                multiply(
-                    <const int32_t*>lines + q * depth, depth, 1, TILE_ROWS, <const int32_t*>panel,
-                    panel_width(4), depth, <int32_t*>sums, panel_width(4), False,
-                )
-            for i in range(q, min(q + TILE_ROWS, n_probes)):
-                own = sums + (i - q) * TILE_VECTORS * VECTOR_BYTES
-                mask = wanted & _passing(layout, &notes, &probes[i], own)
-                while mask:
-                    at = _next_row(layout, &notes, &probes[i], own, mask)
-                    mask ^= 1ULL << at
-                    if measure(&batch.space, probes[i].query, cell.rows[first + at]):
-                        _aim(&batch.space, cell, &probes[i])
-                        if mask:
-                            mask &= _passing(layout, &notes, &probes[i], own)
         panel += layout.panel_bytes

@@ -18,6 +18,10 @@ from fastclf.neighbors.distance cimport (
     CHEBYSHEV, COSINE, EUCLIDEAN, MANHATTAN, MINKOWSKI, Kind, Row, Space, join, row_of, space_of,
     term, value_at,
 )
+from fastclf.neighbors.priming cimport first_limit
+
+cdef enum:
+    PRIMED_ROWS = 512
 
 cdef extern from "simd.h":
     enum:
@@ -31,6 +35,7 @@ cdef struct Tile:
     double* table
     const double* sizes  # by training row
     bint has_negatives
+    double* bounds  # TILE for each row that primes, and for one more
     double[TILE] limits
 
 
@@ -70,6 +75,7 @@ def search(task, sizes, slots, bint has_negatives):
     tile.slots, tile.sizes = <int32_t*>address(slots), <const double*>address(sizes)
     tile.table = <double*>scratch(owner, (n_lines + 1) * TILE * sizeof(double))
     tile.has_negatives = has_negatives
+    tile.bounds = <double*>scratch(owner, (_n_primed(&batch) + 1) * TILE * sizeof(double))
     with nogil:
         for first from 0 <= first < batch.n_queries by TILE:
             tile.queries = batch.queries + first
@@ -112,17 +118,21 @@ cdef void _clear(Tile* tile) noexcept nogil:
             slot[0] = 0
 
 
-cdef double _limit(const Space* space, const Tile* tile, const Query* query) noexcept nogil:
+cdef double _limit(
+    const Space* space, const Tile* tile, const Query* query, bint is_in_order
+) noexcept nogil:
     """What a row's size less its correction may be at most. `reach` holds the query's size."""
     cdef double worst = query.best.worst.distance
     if space.kind == COSINE:
-        # Rows come in order, so a later one that shares no column cannot win a tie at 1.
-        if worst == 1 and (query.row.norm == 0 or not tile.has_negatives):
+        # A later row that shares no column cannot win a tie at 1.
+        if is_in_order and worst == 1 and (query.row.norm == 0 or not tile.has_negatives):
             return -1e-300
         return worst - 1 + 1e-6
     if space.kind == CHEBYSHEV:
         return worst
-    return pow(worst * (1 + 1e-14), space.p) * (1 + 1e-9) + 1e-279 - query.reach
+    worst *= 1 + 1e-14
+    worst = worst * worst if space.kind == EUCLIDEAN else pow(worst, space.p)
+    return worst * (1 + 1e-9) + 1e-279 - query.reach
 
 
 cdef inline vd _correct(Kind kind, double p, vd sums, vd queries, double value) noexcept nogil:
@@ -148,19 +158,19 @@ cdef inline vd _correct(Kind kind, double p, vd sums, vd queries, double value) 
 
 
 cdef inline uint64_t _ruled_out(
-    Kind kind, const Space* space, const Tile* tile, const real* values, int64_t row
+    Kind kind, const Space* space, const Tile* tile, const real* values, int64_t row, double* bounds
 ) noexcept nogil:
     cdef vd[VECTORS] sums
     cdef const double* line
     cdef int64_t j, v
     cdef uint64_t out = 0
-    cdef double value, factor = 1
+    cdef double value, factor = 1, size = 0 if kind == CHEBYSHEV else tile.sizes[row]
     if kind == COSINE and space.norms[row]:
         factor = 1 / space.norms[row]
         if factor == INFINITY:
-            return 0
+            factor, size = 0, -INFINITY
     for v in range(VECTORS):
-        sums[v] = splat(<double>(0 if kind == CHEBYSHEV else tile.sizes[row]))
+        sums[v] = splat(size)
     for j in range(space.X.row_starts[row], space.X.row_starts[row + 1]):
         line = tile.table + <int64_t>tile.slots[space.X.columns[j]] * TILE
         value = values[j] * factor
@@ -170,28 +180,62 @@ cdef inline uint64_t _ruled_out(
     for v in range(VECTORS):
         line = &tile.limits[v * WIDE_LANES]
         out |= <uint64_t>less(load(line), sums[v]) << v * WIDE_LANES
+        store(bounds + v * WIDE_LANES, sums[v])
     return out
+
+
+cdef inline int64_t _n_primed(const Batch* batch) noexcept nogil:
+    return min(batch.space.X.n_rows, <int64_t>PRIMED_ROWS)
 
 
 cdef void _scan(Batch* batch, Tile* tile, const real* values) noexcept nogil:
     cdef const Space* space = &batch.space
-    cdef int64_t row, q
+    cdef int64_t row, q, n_primed = _n_primed(batch)
+    cdef double* bounds
     cdef uint64_t mask
     for row in range(space.X.n_rows):
         if row % 256 == 0 and stopped(&batch.watch):
             return
+        bounds = tile.bounds + min(row, n_primed) * TILE
         # A constant kind lets the compiler drop the tests from the inner loop.
         if space.kind == EUCLIDEAN:
-            mask = _ruled_out(EUCLIDEAN, space, tile, values, row)
+            mask = _ruled_out(EUCLIDEAN, space, tile, values, row, bounds)
         elif space.kind == COSINE:
-            mask = _ruled_out(COSINE, space, tile, values, row)
+            mask = _ruled_out(COSINE, space, tile, values, row, bounds)
         elif space.kind == MANHATTAN:
-            mask = _ruled_out(MANHATTAN, space, tile, values, row)
+            mask = _ruled_out(MANHATTAN, space, tile, values, row, bounds)
         else:
-            mask = _ruled_out(space.kind, space, tile, values, row)
+            mask = _ruled_out(space.kind, space, tile, values, row, bounds)
+        if row < n_primed:
+            for q in range(tile.n_queries if row == n_primed - 1 else 0):
+                _prime(space, tile, q, n_primed)
+            continue
         mask = ~mask & (~0ULL >> 64 - tile.n_queries)
         while mask:
             q = lowest_bit(mask)
             mask &= mask - 1
             if measure(space, &tile.queries[q], row):
-                tile.limits[q] = _limit(space, tile, &tile.queries[q])
+                tile.limits[q] = _limit(space, tile, &tile.queries[q], True)
+
+
+cdef void _prime(const Space* space, Tile* tile, int64_t q, int64_t n_rows) noexcept nogil:
+    """Offer the first rows to one query: those with the lowest bounds, and then the others."""
+    cdef double[PRIMED_ROWS + WIDE_LANES] bounds
+    cdef Query* query = &tile.queries[q]
+    cdef int64_t first, row, turn
+    cdef uint64_t mask
+    cdef double limit = INFINITY
+    for row in range(n_rows + WIDE_LANES):
+        bounds[row] = tile.bounds[row * TILE + q] if row < n_rows else 0
+    cdef double guess = first_limit(<const double*>bounds, n_rows, query.best.k)
+    for turn in range(2):
+        for first from 0 <= first < n_rows by WIDE_LANES:
+            values = load(<const double*>bounds + first)
+            mask = less(splat(guess), values) ^ (turn - 1)
+            mask &= ~less(splat(limit), values) & (1 << min(n_rows - first, WIDE_LANES)) - 1
+            while mask:
+                row = first + lowest_bit(mask)
+                mask &= mask - 1
+                if not bounds[row] > limit and measure(space, query, row):
+                    limit = _limit(space, tile, query, False)
+    tile.limits[q] = _limit(space, tile, query, True)

@@ -7,18 +7,23 @@ from libc.math cimport INFINITY, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from fastclf._core.simd cimport (
-    WIDE_LANES, absolute, add, as_integer, as_real, divide, less, load_wide, lowest_bit, maximum,
-    minimum, mul, real, shift_right, splat, store, sub, vd, vl, where_equal,
+    LANES, WIDE_LANES, absolute, add, as_integer, as_real, compress, count_bits, divide,
+    lane_numbers, less, load, load_wide, maximum, minimum, mul, real, shift_right, splat, store,
+    sub, vd, vl, where_equal,
 )
 from fastclf.neighbors.batch cimport Query, measure
 from fastclf.neighbors.distance cimport (
     CHEBYSHEV, EUCLIDEAN, GOWER, MANHATTAN, MINKOWSKI, SUMS, Kind, Space, in_range, join_term,
 )
 from fastclf.neighbors.nearest cimport Pair, offer
+from fastclf.neighbors.priming cimport first_limit
 
 cdef extern from "simd.h":
     enum:
         STRIP "(2 * WIDE_LANES)"  # rows at a time; a block must be readable this far past its end
+
+cdef enum:
+    RUN = 512  # rows whose sums are held at a time
 
 cdef struct Strip:
     vd low
@@ -110,39 +115,60 @@ cdef inline void search_block(
     const real* block, int64_t step, const int32_t* rows, int64_t n_rows,
 ) noexcept nogil:
     """Offer `rows`, of which number i has its value j at block[j * step + i]."""
-    cdef double[STRIP] sums
+    cdef double[RUN] sums
+    cdef int32_t[RUN] near  # the strips with a row in reach
     cdef Kind kind = space.kind
     cdef Strip strip
-    cdef uint32_t mask
-    cdef int64_t first, i
-    cdef bint changed
-    for first from 0 <= first < n_rows by STRIP:
-        # A constant kind lets the compiler drop the tests from the inner loop.
-        if kind == EUCLIDEAN:
-            strip = _sums(EUCLIDEAN, power, query, block + first, step)
-        elif kind == MANHATTAN:
-            strip = _sums(MANHATTAN, power, query, block + first, step)
-        elif kind == CHEBYSHEV:
-            strip = _sums(CHEBYSHEV, power, query, block + first, step)
-        elif kind == MINKOWSKI:
-            strip = _sums(MINKOWSKI, power, query, block + first, step)
-        else:
-            strip.low = _gower(space, query, block + first, step)
-            strip.high = _gower(space, query, block + first + WIDE_LANES, step)
-        mask = _within(strip, query.reach) & ((1 << min(n_rows - first, <int64_t>STRIP)) - 1)
-        if not mask:
-            continue
-        store(&sums[0], strip.low)
-        store(&sums[<int>WIDE_LANES], strip.high)
-        while mask:
-            i = lowest_bit(mask)
-            mask &= mask - 1
-            if kind == EUCLIDEAN and in_range(sums[i]):
-                changed = offer(&query.best, Pair(sqrt(sums[i]), rows[first + i]))
-            elif kind == MANHATTAN or kind == CHEBYSHEV or kind == GOWER:
-                changed = offer(&query.best, Pair(sums[i], rows[first + i]))
+    cdef int64_t first, at, n, n_near
+    for first from 0 <= first < n_rows by RUN:
+        n, n_near = min(n_rows - first, <int64_t>RUN), 0
+        for at from 0 <= at < n by STRIP:
+            # A constant kind lets the compiler drop the tests from the inner loop.
+            if kind == EUCLIDEAN:
+                strip = _sums(EUCLIDEAN, power, query, block + first + at, step)
+            elif kind == MANHATTAN:
+                strip = _sums(MANHATTAN, power, query, block + first + at, step)
+            elif kind == CHEBYSHEV:
+                strip = _sums(CHEBYSHEV, power, query, block + first + at, step)
+            elif kind == MINKOWSKI:
+                strip = _sums(MINKOWSKI, power, query, block + first + at, step)
             else:
-                changed = measure(space, query, rows[first + i])
-            if changed:
-                query.reach = _reach(space, power, query.best.worst.distance)
-                mask &= _within(strip, query.reach)
+                strip.low = _gower(space, query, block + first + at, step)
+                strip.high = _gower(space, query, block + first + at + WIDE_LANES, step)
+            store(&sums[at], strip.low)
+            store(&sums[at + WIDE_LANES], strip.high)
+            near[n_near] = at
+            n_near += _within(strip, query.reach) != 0
+        if query.reach == INFINITY and kind != MINKOWSKI:
+            # Unequal sums can have the same root.
+            query.reach = first_limit(<const double*>sums, n, query.best.k) * (1 + 1e-15) + 1e-279
+        _offer_near(space, power, query, sums, rows + first, n, near, n_near)
+
+
+cdef inline void _offer_near(
+    const Space* space, const Power* power, Query* query, const double* sums,
+    const int32_t* rows, int64_t n_rows, const int32_t* strips, int64_t n_strips,
+) noexcept nogil:
+    cdef int32_t[RUN + LANES] picks
+    cdef Kind kind = space.kind
+    cdef int64_t i, at, n = 0
+    cdef uint32_t mask
+    cdef bint changed
+    for i in range(n_strips):  # Listing the rows first spares a wrong guess at each strip's end.
+        at = strips[i]
+        mask = _within(Strip(load(sums + at), load(sums + at + WIDE_LANES)), query.reach)
+        mask &= (1 << min(n_rows - at, <int64_t>STRIP)) - 1
+        store(&picks[n], compress(add(lane_numbers(), splat(<int32_t>at)), mask))
+        n += count_bits(mask)
+    for i in range(n):
+        at = picks[i]
+        if sums[at] > query.reach:
+            continue
+        if kind == EUCLIDEAN and in_range(sums[at]):
+            changed = offer(&query.best, Pair(sqrt(sums[at]), rows[at]))
+        elif kind == MANHATTAN or kind == CHEBYSHEV or kind == GOWER:
+            changed = offer(&query.best, Pair(sums[at], rows[at]))
+        else:
+            changed = measure(space, query, rows[at])
+        if changed:
+            query.reach = min(query.reach, _reach(space, power, query.best.worst.distance))

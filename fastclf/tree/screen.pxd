@@ -8,9 +8,9 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from fastclf._core.simd cimport (
-    LANES, absolute, add, as_integer, as_real, count_bits, divide, lane, largest, less, less_equal,
-    load, load_first, lowest_bit, maximum, minimum, mul, permute, running_sum, splat, store, sub,
-    to_float, vf, vi, where_equal, where_less,
+    LANES, absolute, add, as_integer, as_real, count_bits, divide, lane, lane_numbers, largest,
+    less, less_equal, load, load_first, lowest_bit, maximum, minimum, mul, permute, running_sum,
+    splat, store, sub, to_float, vf, vi, where_equal, where_less,
 )
 from fastclf.tree.buds cimport Scratch
 from fastclf.tree.criteria cimport TABLE_WIDTH, Class, Sets, gini
@@ -86,10 +86,6 @@ cdef inline void _count_blocks(
     firsts[n_whole + 1] = so_far + count_below(ids, n % (VECTORS * LANES), end)
 
 
-cdef inline vi _lane_numbers() noexcept nogil:
-    return sub(running_sum(splat(<int32_t>1)), splat(<int32_t>1))
-
-
 cdef inline vf _saving(const Screen* c, vi first, vi second) noexcept nogil:
     """At least the share of the loss that is saved if so many more rows of each class go left."""
     first, second = add(first, splat(c.ahead[0])), add(second, splat(c.ahead[1]))
@@ -118,7 +114,7 @@ cdef inline void _screen_blocks(Screen* c, int32_t* firsts, int64_t n_blocks) no
     while block < n_blocks:
         n_lanes = min(<int64_t>LANES, n_blocks - block)
         before, after = load_first(firsts + block, n_lanes), load_first(firsts + block + 1, n_lanes)
-        blocks = add(_lane_numbers(), splat(<int32_t>block))
+        blocks = add(lane_numbers(), splat(<int32_t>block))
         at = mul(minimum(blocks, last), size)
         bound = as_integer(maximum(
             _saving(c, after, sub(at, before)),
@@ -172,7 +168,7 @@ cdef inline void _open(Screen* c, int64_t block, int32_t n_before) noexcept nogi
     while i < n:
         is_first = where_less(load(c.s.ids + start + i), end, splat(<int32_t>1), zero)
         through = add(so_far, running_sum(is_first))
-        first, at = sub(through, is_first), add(_lane_numbers(), splat(<int32_t>(origin + i)))
+        first, at = sub(through, is_first), add(lane_numbers(), splat(<int32_t>(origin + i)))
         so_far = permute(through, splat(<int32_t>(LANES - 1)))
         saving = as_integer(_saving(c, first, sub(at, first)))
         # Cuts lie between different values, and at both ends.
