@@ -27,7 +27,7 @@ class KNeighborsClassifier(NeighborsBase):
     algorithm : "auto", "brute", "kd_tree" or "ball_tree"
         Changes the speed, never the answer. Both tree names select the k-d tree.
     leaf_size : int
-        A leaf of the tree holds up to twice this many rows, or four times from six columns on.
+        A leaf of the tree holds up to four times this many rows, or eight from six columns on.
     p : float
         The power of the Minkowski metric, above 0 and up to infinity.
     metric : "minkowski", "euclidean", "manhattan", "chebyshev", "cosine" or "gower"

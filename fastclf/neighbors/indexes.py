@@ -50,7 +50,7 @@ class KdTree(Index):
         super().__init__(space)
         n_rows, n_columns = space.X.shape
         self.query_work = min(self.query_work, 250 * 1.5 ** min(n_columns, 64))
-        per_leaf = min(max(leaf_size, 8), n_rows) * (2 if n_columns < 6 else 4)
+        per_leaf = min(max(leaf_size, 8), n_rows) * (4 if n_columns < 6 else 8)
         self.partition = Partition.of(space, per_leaf, job)
         n_nodes = len(self.partition.nodes)
         self.leaves = np.zeros(n_rows * n_columns + 16, space.X.dtype)  # strips read past the end
@@ -173,4 +173,4 @@ def _tree_crossover(n_columns: int, can_screen: bool) -> float:
     """The row count from which the tree is faster, as measured on normally distributed rows."""
     if n_columns > (7 if can_screen else 16):
         return math.inf
-    return 2000 * 6 ** max(0, n_columns - 4) if can_screen else 400 * n_columns
+    return 400 * 5 ** max(0, n_columns - 3) if can_screen else 400 * n_columns

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastclf._core.arrays import Array
-from fastclf._core.matrix import Csr, Matrix
+from fastclf._core.matrix import Csr, Matrix, take_rows
 from fastclf._core.threads import SMALL_WORK, Job
 from fastclf.neighbors.indexes import Index
 from fastclf.neighbors.space import Task, row_norms
@@ -80,7 +80,8 @@ def _batch(queries: Matrix, places: Any, as_sparse: bool) -> Matrix:
         stored = slice(starts[0], starts[-1])
         values, shape = queries.values[stored], (len(starts) - 1, queries.shape[1])
         return Csr(values.astype(np.float64), queries.columns[stored], starts - starts[0], shape)
-    batch = np.ascontiguousarray(queries[places], np.float64)
+    picked = queries[places] if isinstance(places, slice) else take_rows(queries, places)
+    batch = np.ascontiguousarray(picked, np.float64)
     if not as_sparse:
         return batch
     rows, columns = batch.nonzero()
