@@ -1,10 +1,9 @@
 """Single passes over the input that numpy would need temporaries for."""
 
-from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t
 
+from fastclf._core.finite cimport all_finite_values
 from fastclf._core.matrix cimport address
-from fastclf._core.simd cimport VECTOR_BYTES, absolute, equal, less, load, real, splat
 
 
 def all_finite(values, int64_t start, int64_t stop, bint allow_nan):
@@ -13,23 +12,10 @@ def all_finite(values, int64_t start, int64_t stop, bint allow_nan):
     cdef bint is_float32 = values.itemsize == 4, result
     with nogil:
         if is_float32:
-            result = _all_finite(<const float*>first + start, stop - start, allow_nan)
+            result = all_finite_values(<const float*>first + start, stop - start, allow_nan)
         else:
-            result = _all_finite(<const double*>first + start, stop - start, allow_nan)
+            result = all_finite_values(<const double*>first + start, stop - start, allow_nan)
     return result
-
-
-cdef bint _all_finite(const real* values, int64_t n, bint allow_nan) noexcept nogil:
-    cdef int64_t lanes = VECTOR_BYTES // sizeof(real), i = 0
-    cdef uint32_t bad = 0, every_lane = (1 << lanes) - 1
-    infinity = splat(<real>INFINITY)
-    while i + lanes <= n:
-        size = absolute(load(values + i))
-        bad |= equal(size, infinity) if allow_nan else less(size, infinity) ^ every_lane
-        i += lanes
-    for i in range(i, n):
-        bad |= fabs(values[i]) == INFINITY if allow_nan else not fabs(values[i]) < INFINITY
-    return bad == 0
 
 
 def strictly_increasing(const int64_t[::1] row_starts, const int32_t[::1] columns):

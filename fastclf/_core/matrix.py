@@ -1,6 +1,7 @@
 """The two forms in which kernels take numbers: a contiguous float array, or CSR."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,15 +13,17 @@ from fastclf._core.state import expect, expect_array, expect_indices
 from fastclf._core.threads import for_rows
 
 if TYPE_CHECKING:
-    from fastclf._core import _checks
+    from fastclf._core import _checks, _transpose
 else:
     _checks = Kernel("fastclf._core._checks")
+    _transpose = Kernel("fastclf._core._transpose")
 
 # Kernels number rows and columns in 32 bits. Their product is not limited.
 MAX_LENGTH = 2**31 - 1
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # Copies between memory orders go through blocks that stay in the L2 cache.
 _BLOCK_VALUES = 2**16
+_TALL = 512  # rows; fewer would use too little of each page of a column
 
 
 class Csr(NamedTuple):
@@ -92,6 +95,8 @@ def as_dense(X: Array, row_major: bool, n_jobs: int | None) -> Array:
     if keeps_columns:
         return as_dense(X.T, True, n_jobs).T
     out = np.empty(X.shape, dtype)
+    if X.dtype == dtype and flags.aligned and flags.f_contiguous:
+        return _transposed(X.T, out, n_jobs)
     _by_blocks(out, lambda rows: np.copyto(out[rows], X[rows], "unsafe"), 16, n_jobs)
     return out
 
@@ -102,16 +107,33 @@ def from_columns(columns: list[Array], row_major: bool, n_jobs: int | None) -> A
     out = np.empty((len(columns[0]), len(columns)), dtype, "C" if row_major else "F")
 
     def fill_rows(rows: slice) -> None:
-        out[rows] = np.array([column[rows] for column in columns], dtype).T
+        block = np.array([column[rows] for column in columns], dtype)
+        _transpose.fill_rows(block, out[rows], 0, block.shape[1])
 
     def fill_columns(first: int, last: int) -> None:
         for j in range(first, last):
             out[:, j] = columns[j]
 
-    if row_major:
+    if row_major and all(_is_plain(column, dtype) for column in columns):
+        _transposed(columns, out, n_jobs)
+    elif row_major:
         _by_blocks(out, fill_rows, 2048, n_jobs)  # fewer rows would spend the time on slicing
     else:
         for_rows(fill_columns, len(columns), len(out), n_jobs)
+    return out
+
+
+def _is_plain(column: Array, dtype: np.dtype[Any]) -> bool:
+    return column.dtype == dtype and (flags := column.flags).c_contiguous and flags.aligned
+
+
+def _transposed(columns: list[Array] | Array, out: Array, n_jobs: int | None) -> Array:
+    fill, n_rows = partial(_transpose.fill_rows, columns, out), len(out)
+
+    def fill_blocks(first: int, last: int) -> None:
+        fill(first * _TALL, min(last * _TALL, n_rows))
+
+    for_rows(fill_blocks, -(-n_rows // _TALL), 0.5 * min(_TALL, n_rows) * out.shape[1], n_jobs)
     return out
 
 

@@ -156,9 +156,17 @@ def _from_frame(X: Any) -> Table:
 
     frame = nw.from_native(X, eager_only=True)
     names = tuple(frame.columns)
+    if {str(dtype).lower() for dtype in number_types(X) or "?"} <= {"float32", "float64"}:
+        # narwhals takes longer to ask a column's type than a model takes to read it.
+        return Table(frame.shape, names, lambda j, label: _from_floats(X, j, label))
     return Table(
         frame.shape, names, lambda j, label: _from_series(frame.get_column(names[j]), label)
     )
+
+
+def _from_floats(X: Any, position: int, label: str) -> Column:
+    series = X[X.columns[position]] if hasattr(X, "iloc") else X.to_series(position)
+    return Column.from_values(label, series.to_numpy())
 
 
 def _from_series(series: Any, label: str) -> Column:

@@ -1,6 +1,6 @@
 """Scores, labels and probabilities of a linear model. Each row is computed by itself."""
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
@@ -39,7 +39,8 @@ cdef enum:
     SOFTMAX
 
 cdef enum:
-    STRIP = 256  # rows that are scored together
+    STRIP = 264  # rows that are scored together
+    SHORT_ROW = 48
     NARROW = 32  # Up to so many columns, a row's own vectors would be mostly padding and sums.
 
 ctypedef fused weight:
@@ -60,7 +61,7 @@ cdef struct Task:
     double* dots
     int32_t* classes
     double* scores  # by class, then row of the strip
-    double* spare  # NARROW values for each row of the strip
+    double* spare  # for each row of the strip: NARROW values, or each class's partial sums
 
 
 def predict(X, coef, intercept, int output, out, int64_t start, int64_t stop):
@@ -72,8 +73,9 @@ def predict(X, coef, intercept, int output, out, int64_t start, int64_t stop):
     t.width = 0 if t.X.row_starts else padded(t.X.n_columns)
     cdef int64_t n = t.coef.n_rows
     # Not a power of two, or the classes' scores would compete for the same lines of the cache.
-    t.step = min(padded(stop - start), <int64_t>(STRIP if n <= 8 else 72))
-    cdef int64_t size = (n + 1) * t.width + n * (PARTS + 1) + (n + 1 + NARROW) * t.step
+    t.step = min(padded(stop - start), <int64_t>(STRIP if n <= 8 or _by_column(&t) else 72))
+    cdef int64_t n_spare = max(<int64_t>NARROW, n * PARTS if _by_column(&t) else 0)
+    cdef int64_t size = (n + 1) * t.width + n * (PARTS + 1) + (n + 1 + n_spare) * t.step
     cdef void* memory = calloc(size * sizeof(double) + LINE_BYTES, 1)
     cdef bint is_finite
     if not memory:
@@ -82,12 +84,16 @@ def predict(X, coef, intercept, int output, out, int64_t start, int64_t stop):
     t.weights = t.row + t.width
     t.scores = t.weights + n * t.width
     t.spare = t.scores + (n + 1) * t.step
-    t.dots = t.spare + NARROW * t.step
+    t.dots = t.spare + n_spare * t.step
     t.classes = <int32_t*>(t.dots + n * PARTS)
     with nogil:
         is_finite = _predict(&t, start, stop)
     free(memory)
     return is_finite
+
+
+cdef inline bint _by_column(const Task* t) noexcept nogil:
+    return t.width > NARROW and t.X.column_step != 1
 
 
 cdef bint _predict(const Task* t, int64_t first, int64_t stop) noexcept nogil:
@@ -101,7 +107,7 @@ cdef bint _predict(const Task* t, int64_t first, int64_t stop) noexcept nogil:
         count = min(t.step, stop - first)
         if not t.width and n == 1:
             _score_sparse(t, first, count)
-        elif not t.width or (t.X.n_columns > NARROW and t.X.column_step == 1):
+        elif not t.width or (t.width > NARROW and not _by_column(t)):
             _score_rows(t, first, count, stop)
         elif t.X.is_float32:
             _score_columns(t, <const float*>t.X.values + first * t.X.row_step, count)
@@ -158,7 +164,17 @@ cdef inline void _sparse_parts(
     cdef const int32_t* columns = t.X.columns
     cdef const int64_t* starts = t.X.row_starts + first
     cdef double* parts = t.spare
-    cdef int64_t r, at, j, step = t.coef.column_step
+    cdef int64_t r, at, j, step = t.coef.column_step, n_stored = starts[count] - starts[0]
+    cdef uint16_t[SHORT_ROW * STRIP + 1] jumps
+    if n_stored <= SHORT_ROW * count:  # One loop over all rows never has to guess where one ends.
+        memset(jumps, 0, (n_stored + 1) * sizeof(uint16_t))
+        for r in range(1, count):
+            jumps[starts[r] - starts[0]] += PARTS
+        columns, values = columns + starts[0], values + starts[0]
+        for at in range(n_stored):
+            parts, j = parts + jumps[at], columns[at]
+            parts[j & (PARTS - 1)] += <double>weights[j * step] * values[at]
+        return
     for r in range(count):
         for at in range(starts[r], starts[r + 1]):
             j = columns[at]
@@ -172,8 +188,7 @@ cdef void _score_columns(const Task* t, const real* first, int64_t count) noexce
     cdef const real* column
     cdef double* spare = t.spare
     if d > NARROW:
-        for k in range(t.coef.n_rows):
-            _wide_dots(first, t, count, t.weights + k * t.width, t.scores + k * step)
+        _wide_dots(first, t, count)
         return
     for j in range(d):
         column = first + j * t.X.column_step
@@ -209,23 +224,30 @@ cdef inline void _narrow_dots(
         r += WIDE_LANES
 
 
-cdef inline void _wide_dots(
-    const real* first, const Task* t, int64_t count, const double* weights, double* out
-) noexcept nogil:
-    """Of a column-major X."""
-    cdef int64_t j, r, step = t.step
-    cdef const real* column
+cdef inline void _wide_dots(const real* first, const Task* t, int64_t count) noexcept nogil:
+    """Of a column-major X. Four columns of one partial sum go through all classes at a time."""
+    cdef int64_t p, j, i, k, r, d = t.X.n_columns, n = t.coef.n_rows, step = t.step
+    cdef const real* x[4]
+    cdef double[4] w
     cdef double* part
-    cdef double weight
-    memset(t.spare, 0, PARTS * step * sizeof(double))
-    for j in range(t.X.n_columns):
-        column, part, weight = first + j * t.X.column_step, t.spare + j % PARTS * step, weights[j]
-        if j + 4 < t.X.n_columns:
-            prefetch_bytes(column + 4 * t.X.column_step, count * sizeof(real))
+    memset(t.spare, 0, n * PARTS * step * sizeof(double))
+    for p in range(PARTS):
+        for j from p <= j < d by 4 * PARTS:
+            for i in range(4):  # A column past the end repeats the first, with a weight of 0.
+                x[i] = first + (j + i * PARTS if j + i * PARTS < d else j) * t.X.column_step
+                if j + (i + 4) * PARTS < d:
+                    prefetch_bytes(x[i] + 4 * PARTS * t.X.column_step, count * sizeof(real))
+            for k in range(n):
+                part = t.spare + (p * n + k) * step
+                for i in range(4):
+                    w[i] = t.weights[k * t.width + j + i * PARTS] if j + i * PARTS < d else 0
+                for r in range(count):
+                    part[r] = (
+                        part[r] + w[0] * x[0][r] + w[1] * x[1][r] + w[2] * x[2][r] + w[3] * x[3][r]
+                    )
+    for k in range(n):
         for r in range(count):
-            part[r] += weight * column[r]
-    for r in range(count):
-        out[r] = add_parts(t.spare + r, step)
+            t.scores[k * step + r] = add_parts(t.spare + k * step + r, n * step)
 
 
 cdef void _write(const Task* t, int64_t first, int64_t count) noexcept nogil:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
+from fastclf._core.finite cimport all_finite_values
 from fastclf._core.matrix cimport Matrix, address, view
 from fastclf._core.simd cimport prefetch, real
 from fastclf.tree.values cimport level_branch
@@ -14,8 +14,13 @@ from fastclf.tree.values cimport level_branch
 cdef enum:
     BLOCK = 64  # rows that descend together, so that their cache misses overlap
     SPARSE_BLOCK = 16
+    LEVELS = 4  # that rows without missing values descend before those in leaves are dropped
     IDLE_SLOTS = 16  # for unused columns; with only one, each addition would wait for the last
     OTHER_LEVEL = 63  # the bit of a mask that stands for missing values and all higher codes
+
+cdef enum:
+    MISSING = 1
+    INFINITE = 2
 
 cdef enum Kind:
     MISSING_LEFT
@@ -37,6 +42,7 @@ cdef class Walker:
     cdef const unsigned char[::1] kinds
     cdef const int64_t[::1] level_starts
     cdef const int32_t[::1] levels, level_branches, missing_branch
+    cdef bint has_levels
     cdef object memory
     # Sparse rows are spread out over the columns that the tree uses.
     cdef const Step* sparse_steps
@@ -50,11 +56,15 @@ cdef class Walker:
         self.steps = <const Step*>address(steps)
         kinds = tree.missing_branch.astype(np.uint8)
         kinds[tree.level_starts[1:] > tree.level_starts[:-1]] = BY_LEVEL
-        kinds[tree.n_children == 0] = LEAF
+        # A leaf leads to itself.
+        leaves = np.flatnonzero(tree.n_children == 0)
+        kinds[leaves], steps["f0"][leaves], steps["f1"][leaves] = LEAF, np.inf, 0
+        steps["f2"][leaves] = leaves
+        self.has_levels = len(tree.levels) > 0
         self.kinds, self.missing_branch = kinds, tree.missing_branch
         self.level_starts, self.levels = tree.level_starts, tree.levels
         self.level_branches = tree.level_branches
-        if len(tree.levels):
+        if self.has_levels:
             self._make_masks(<Step*>self.steps, kinds, tree.n_children)
 
     cdef _make_masks(self, Step* steps, unsigned char[::1] kinds, const int32_t[::1] n_children):
@@ -96,7 +106,7 @@ cdef class Walker:
         return found if is_finite else -1
 
     def walk(self, X, leaves, int64_t start, int64_t stop):
-        """Fill leaves[start:stop]. False if those rows hold an infinity."""
+        """Fill `leaves` with those of X[start:stop]. False if those rows hold an infinity."""
         cdef Matrix m = view(X)
         cdef Py_ssize_t* out = <Py_ssize_t*>address(leaves)
         cdef void* row = NULL
@@ -121,30 +131,31 @@ cdef bint _walk(
     int64_t start, int64_t stop,
 ) noexcept nogil:
     cdef int64_t i, n, at, first, last
-    cdef bint is_finite = True
+    cdef int found, all_found = 0
     while start < stop and not row:
-        n = min(BLOCK, stop - start)
+        n, found = min(BLOCK, stop - start), 0
         if X.row_step == 1:
             # The check also brings the block into the cache, a column at a time.
             for i in range(X.n_columns):
                 at = start + i * X.column_step
                 for first from 0 <= first < n by 8:
                     prefetch(values + at + 2 * BLOCK + first)
-                is_finite &= _no_infinity(values + at, n)
+                found |= _oddities(values + at, n)
         else:
-            is_finite &= _no_infinity(values + start * X.n_columns, n * X.n_columns)
+            found = _oddities(values + start * X.n_columns, n * X.n_columns)
         _descend(
-            tree, tree.steps, values + start * X.row_step, X.row_step, X.column_step, n,
-            leaves + start,
+            tree, tree.steps, values + start * X.row_step, X.row_step, X.column_step, n, leaves,
+            found,
         )
-        start += n
+        start, leaves, all_found = start + n, leaves + n, all_found | found
     while start < stop:
         n = min(SPARSE_BLOCK, stop - start)
         first, last = X.row_starts[start], X.row_starts[start + n]
-        is_finite &= _no_infinity(values + first, last - first)
+        found = _oddities(values + first, last - first)
         for i in range(n):
             _spread(tree, X, values, start + i, row + i * tree.n_slots)
-        _descend(tree, tree.sparse_steps, <const real*>row, tree.n_slots, 1, n, leaves + start)
+        _descend(tree, tree.sparse_steps, <const real*>row, tree.n_slots, 1, n, leaves, found)
+        leaves, all_found = leaves + n, all_found | found
         if n * tree.n_slots < 32 * (last - first):
             memset(row, 0, n * tree.n_slots * sizeof(real))
         else:
@@ -152,7 +163,7 @@ cdef bint _walk(
                 for at in range(X.row_starts[start + i], X.row_starts[start + i + 1]):
                     row[i * tree.n_slots + tree.slots[X.columns[at]]] = 0
         start += n
-    return is_finite
+    return not all_found & INFINITE
 
 
 cdef inline void _spread(
@@ -165,49 +176,79 @@ cdef inline void _spread(
         out[slots[columns[at]]] += values[at]
 
 
-cdef inline bint _no_infinity(const real* values, int64_t n) noexcept nogil:
-    cdef int64_t i
-    cdef int found = 0
-    for i in range(n):
-        found |= fabs(values[i]) == INFINITY
-    return not found
+cdef inline int _oddities(const real* values, int64_t n) noexcept nogil:
+    """The worst among the values: 0, MISSING or INFINITE."""
+    if all_finite_values(values, n, False):
+        return 0
+    return MISSING if all_finite_values(values, n, True) else INFINITE
 
 
 cdef inline void _descend(
     Walker tree, const Step* steps, const real* values, int64_t row_step, int64_t column_step,
-    int64_t n, Py_ssize_t* nodes,
+    int64_t n, Py_ssize_t* nodes, int oddities,
 ) noexcept nogil:
-    """Move every row that is not in a leaf down one level, until none is left."""
+    """Move every row that is not in a leaf further down, until none is left."""
     # A row's number and its node travel in one word, so a step depends on one load.
     cdef uint64_t[BLOCK] active
     cdef const unsigned char* kinds = &tree.kinds[0]
-    cdef int64_t i, row, node, branch, n_left
-    cdef unsigned char kind
-    cdef double value
-    cdef uint64_t mask
+    cdef int64_t i, row, node, n_left
+    cdef bint is_plain = not (oddities or tree.has_levels)
     for i in range(n):
         active[i], nodes[i] = i, 0
     n *= kinds[0] != LEAF
     while n:
         n_left = 0
-        for i in range(n):
-            row, node = <uint32_t>active[i], active[i] >> 32
-            kind = kinds[node]
-            value = values[row * row_step + steps[node].feature * column_step]
-            if kind < BY_MASK:
-                branch = (value > steps[node].threshold) | ((value != value) & kind)
-            elif kind == BY_MASK:
-                memcpy(&mask, &steps[node].threshold, sizeof(mask))
-                branch = mask >> <int>(value if 0 <= value < OTHER_LEVEL else OTHER_LEVEL) & 1
-            else:
-                branch = _level_branch(tree, node, value)
-            node = steps[node].first_child + branch
-            nodes[row], active[i] = node, <uint64_t>node << 32 | row
+        if is_plain and column_step == 1:
+            _take_plain_steps(steps, values, row_step, 1, active, n, nodes)
+        elif is_plain:
+            _take_plain_steps(steps, values, row_step, column_step, active, n, nodes)
+        else:
+            for i in range(n):
+                row, node = <uint32_t>active[i], active[i] >> 32
+                node = steps[node].first_child + _branch(
+                    tree, steps + node, kinds[node], node,
+                    values[row * row_step + steps[node].feature * column_step],
+                )
+                nodes[row], active[i] = node, <uint64_t>node << 32 | row
         # Apart from the steps, so that none of them waits to learn where the last one stored.
         for i in range(n):
             active[n_left] = active[i]
             n_left += kinds[active[i] >> 32] != LEAF
         n = n_left
+
+
+cdef inline void _take_plain_steps(
+    const Step* steps, const real* values, int64_t row_step, int64_t column_step,
+    uint64_t* active, int64_t n, Py_ssize_t* nodes,
+) noexcept nogil:
+    """Several levels for four rows at a time. A short group repeats its last row."""
+    cdef const real* starts[4]
+    cdef uint64_t[4] at, rows
+    cdef int64_t first, i, _level
+    cdef const Step* step
+    for first from 0 <= first < n by 4:
+        for i in range(4):
+            at[i] = active[min(first + i, n - 1)]
+            rows[i], at[i] = <uint32_t>at[i], at[i] >> 32
+            starts[i] = values + rows[i] * row_step
+        for _level in range(LEVELS):
+            for i in range(4):
+                step = steps + at[i]
+                at[i] = step.first_child + (starts[i][step.feature * column_step] > step.threshold)
+        for i in range(4):
+            nodes[rows[i]], active[first + i] = at[i], at[i] << 32 | rows[i]
+
+
+cdef inline int64_t _branch(
+    Walker tree, const Step* step, unsigned char kind, int64_t node, double value
+) noexcept nogil:
+    cdef uint64_t mask
+    if kind < BY_MASK:
+        return (value > step.threshold) | ((value != value) & kind)
+    if kind == BY_MASK:
+        memcpy(&mask, &step.threshold, sizeof(mask))
+        return mask >> <int>(value if 0 <= value < OTHER_LEVEL else OTHER_LEVEL) & 1
+    return _level_branch(tree, node, value)
 
 
 cdef inline int32_t _level_branch(Walker tree, int64_t node, double code) noexcept nogil:

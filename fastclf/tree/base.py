@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -201,20 +200,29 @@ class BaseTree(Classifier):
         return np.einsum("nt,tp->np", weights, self._regret).argmin(axis=1)
 
     def _look_up(self, matrix: Matrix, by_node: Array) -> Array:
-        leaf = self._predictor().walker.leaf(matrix)
+        """What `by_node` holds for each row's leaf."""
+        walker, _, steps = self._predictor()
+        leaf = walker.leaf(matrix)
         if leaf >= 0:
             return by_node[leaf : leaf + 1].copy()
-        return by_node.take(self._leaves(matrix), axis=0)
+        n_rows, n_columns = matrix.shape
+        out = np.empty((n_rows, *by_node.shape[1:]), by_node.dtype)
+
+        def walk(start: int, stop: int) -> bool:
+            leaves = np.empty(stop - start, np.intp)
+            is_finite = walker.walk(matrix, leaves, start, stop)
+            by_node.take(leaves, 0, out[start:stop], "clip")  # the default mode copies twice
+            return is_finite
+
+        reading = len(matrix.values) / n_rows if isinstance(matrix, Csr) else 0.2 * n_columns
+        if not all(for_rows(walk, n_rows, steps + reading, self.n_jobs)):
+            self._require_finite(matrix)
+        return out
 
     def _leaves(self, matrix: Matrix) -> Array:
-        walker, _, steps = self._predictor()
-        n_rows, n_columns = matrix.shape
-        leaves = np.empty(n_rows, np.intp)
-        reading = len(matrix.values) / n_rows if isinstance(matrix, Csr) else 0.2 * n_columns
-        walk = partial(walker.walk, matrix, leaves)
-        if not all(for_rows(walk, n_rows, 2 * steps + reading, self.n_jobs)):
-            self._require_finite(matrix)
-        return leaves
+        if "nodes" not in self._cache:
+            self._cache["nodes"] = np.arange(self.tree_.node_count)
+        return self._look_up(matrix, self._cache["nodes"])
 
     def _predictor(self) -> _Predictor:
         if "predictor" not in self._cache:

@@ -1,0 +1,3 @@
+from fastclf._core.arrays import Array
+
+def fill_rows(columns: list[Array] | Array, out: Array, start: int, stop: int) -> None: ...
