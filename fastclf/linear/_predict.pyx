@@ -5,7 +5,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 from fastclf._core.matrix cimport Matrix, address, view
-from fastclf._core.simd cimport WIDE_LANES, add, load, mul, real, splat, store, vd
+from fastclf._core.simd cimport WIDE_LANES, add, load, load_wide, mul, real, splat, store, vd
 from fastclf.linear.outputs cimport (
     add_intercept,
     many_probabilities,
@@ -22,6 +22,7 @@ from fastclf.linear.vectors cimport (
     aligned,
     copy_weights,
     dense_dots,
+    load_tail,
     padded,
     prefetch_bytes,
     prefetch_row,
@@ -41,6 +42,7 @@ cdef enum:
 cdef enum:
     STRIP = 264  # rows that are scored together
     SHORT_ROW = 48
+    GROUP = 12
     NARROW = 32  # Up to so many columns, a row's own vectors would be mostly padding and sums.
 
 ctypedef fused weight:
@@ -56,6 +58,7 @@ cdef struct Task:
     bint is_float32  # of the scores
     int64_t width  # of the padded weights; 0 for CSR
     int64_t step  # rows in a strip
+    int64_t group  # rows that `row` holds
     double* weights
     double* row
     double* dots
@@ -74,14 +77,15 @@ def predict(X, coef, intercept, int output, out, int64_t start, int64_t stop):
     cdef int64_t n = t.coef.n_rows
     # Not a power of two, or the classes' scores would compete for the same lines of the cache.
     t.step = min(padded(stop - start), <int64_t>(STRIP if n <= 8 or _by_column(&t) else 72))
+    t.group = min(<int64_t>GROUP, stop - start) if n > 4 and n * t.width > 2048 else 1
     cdef int64_t n_spare = max(<int64_t>NARROW, n * PARTS if _by_column(&t) else 0)
-    cdef int64_t size = (n + 1) * t.width + n * (PARTS + 1) + (n + 1 + n_spare) * t.step
+    cdef int64_t size = (n + t.group) * t.width + n * (PARTS + 1) + (n + 1 + n_spare) * t.step
     cdef void* memory = calloc(size * sizeof(double) + LINE_BYTES, 1)
     cdef bint is_finite
     if not memory:
         raise MemoryError
     t.row = aligned(memory)
-    t.weights = t.row + t.width
+    t.weights = t.row + t.group * t.width
     t.scores = t.weights + n * t.width
     t.spare = t.scores + (n + 1) * t.step
     t.dots = t.spare + n_spare * t.step
@@ -107,7 +111,9 @@ cdef bint _predict(const Task* t, int64_t first, int64_t stop) noexcept nogil:
         count = min(t.step, stop - first)
         if not t.width and n == 1:
             _score_sparse(t, first, count)
-        elif not t.width or (t.width > NARROW and not _by_column(t)):
+        elif not t.width:
+            _score_sparse_rows(t, first, count)
+        elif t.width > NARROW and not _by_column(t):
             _score_rows(t, first, count, stop)
         elif t.X.is_float32:
             _score_columns(t, <const float*>t.X.values + first * t.X.row_step, count)
@@ -123,21 +129,32 @@ cdef bint _predict(const Task* t, int64_t first, int64_t stop) noexcept nogil:
 
 
 cdef void _score_rows(const Task* t, int64_t first, int64_t count, int64_t stop) noexcept nogil:
-    cdef int64_t r, k, n = t.coef.n_rows, ahead = 1 + 512 // max(t.width, 1)
+    """A group of rows meets a few classes at a time, whose weights then stay in the cache."""
+    cdef int64_t at, r, k, j, size, n = t.coef.n_rows, ahead = 1 + 512 // t.width
+    cdef Row[GROUP] rows
+    for at from 0 <= at < count by t.group:
+        size = min(t.group, count - at)
+        for k from 0 <= k < n by 4:
+            for r in range(size):
+                if not k:
+                    if first + at + r + ahead < stop:
+                        prefetch_row(&t.X, first + at + r + ahead)
+                    rows[r] = read_row(&t.X, first + at + r, t.row + r * t.width)
+                dense_dots(&rows[r], t.weights, t.classes + k, min(4, n - k), NULL, t.dots)
+                for j in range(k, min(k + 4, n)):
+                    t.scores[j * t.step + at + r] = t.dots[j]
+
+
+cdef void _score_sparse_rows(const Task* t, int64_t first, int64_t count) noexcept nogil:
+    cdef int64_t r, k, n = t.coef.n_rows
     cdef Layout layout = Layout(n, t.coef.row_step, t.coef.column_step)
     cdef Row row
     for r in range(count):
-        if t.width:
-            if first + r + ahead < stop:
-                prefetch_row(&t.X, first + r + ahead)
-            row = read_row(&t.X, first + r, t.row)
-            dense_dots(&row, t.weights, t.classes, n, NULL, t.dots)
+        row = stored_row(&t.X, first + r)
+        if t.coef.is_float32:
+            sparse_dots(&row, <const float*>t.coef.values, layout, NULL, t.dots)
         else:
-            row = stored_row(&t.X, first + r)
-            if t.coef.is_float32:
-                sparse_dots(&row, <const float*>t.coef.values, layout, NULL, t.dots)
-            else:
-                sparse_dots(&row, <const double*>t.coef.values, layout, NULL, t.dots)
+            sparse_dots(&row, <const double*>t.coef.values, layout, NULL, t.dots)
         for k in range(n):
             t.scores[k * t.step + r] = t.dots[k]
 
@@ -226,28 +243,43 @@ cdef inline void _narrow_dots(
 
 cdef inline void _wide_dots(const real* first, const Task* t, int64_t count) noexcept nogil:
     """Of a column-major X. Four columns of one partial sum go through all classes at a time."""
-    cdef int64_t p, j, i, k, r, d = t.X.n_columns, n = t.coef.n_rows, step = t.step
-    cdef const real* x[4]
-    cdef double[4] w
-    cdef double* part
+    cdef int64_t p, j, i, at, k, r, d = t.X.n_columns, n = t.coef.n_rows, step = t.step
+    cdef const real* columns[4]
+    cdef double* weights = t.dots  # by class, then column
     memset(t.spare, 0, n * PARTS * step * sizeof(double))
     for p in range(PARTS):
         for j from p <= j < d by 4 * PARTS:
             for i in range(4):  # A column past the end repeats the first, with a weight of 0.
-                x[i] = first + (j + i * PARTS if j + i * PARTS < d else j) * t.X.column_step
-                if j + (i + 4) * PARTS < d:
-                    prefetch_bytes(x[i] + 4 * PARTS * t.X.column_step, count * sizeof(real))
-            for k in range(n):
-                part = t.spare + (p * n + k) * step
-                for i in range(4):
-                    w[i] = t.weights[k * t.width + j + i * PARTS] if j + i * PARTS < d else 0
-                for r in range(count):
-                    part[r] = (
-                        part[r] + w[0] * x[0][r] + w[1] * x[1][r] + w[2] * x[2][r] + w[3] * x[3][r]
-                    )
+                at = j + i * PARTS
+                columns[i] = first + (at if at < d else j) * t.X.column_step
+                if at + 4 * PARTS < d:
+                    prefetch_bytes(columns[i] + 4 * PARTS * t.X.column_step, count * sizeof(real))
+                for k in range(n):
+                    weights[4 * k + i] = t.weights[k * t.width + at] if at < d else 0
+            _add_four(<const real**>columns, count, weights, n, t.spare + p * n * step, step)
     for k in range(n):
         for r in range(count):
             t.scores[k * step + r] = add_parts(t.spare + k * step + r, n * step)
+
+
+cdef inline void _add_four(
+    const real** columns, int64_t count, const double* weights, int64_t n, double* parts,
+    int64_t step,
+) noexcept nogil:
+    cdef int64_t r, i, k
+    cdef vd[4] x
+    cdef vd total
+    for r from 0 <= r < count by WIDE_LANES:
+        for i in range(4):
+            if r + WIDE_LANES <= count:
+                x[i] = load_wide(columns[i] + r)
+            else:
+                x[i] = load_tail(columns[i] + r, count - r)
+        for k in range(n):
+            total = load(<const double*>parts + k * step + r)
+            for i in range(4):
+                total = add(total, mul(splat(weights[4 * k + i]), x[i]))
+            store(parts + k * step + r, total)
 
 
 cdef void _write(const Task* t, int64_t first, int64_t count) noexcept nogil:

@@ -93,6 +93,8 @@ class NeighborhoodComponentsAnalysis(Transformer, Supervised):
 
             def loss(point: Array) -> tuple[float, Array]:
                 value, gradient = objective(point.reshape(start.shape))
+                if not penalty:
+                    return -value, np.negative(gradient).ravel()
                 size = float(np.square(point).sum())
                 return penalty * size - value, 2 * penalty * point - gradient.ravel()
 

@@ -38,7 +38,7 @@ class Objective:
         by_z = 2 * (sums[:, :depth] - sums[:, depth, None] * z[:, :depth])
         if components.ndim == 1:
             return value, np.einsum("ij,ij->j", by_z, X)
-        return value, multiply(X.T, by_z, job).T
+        return value, multiply(by_z.T, X, job)
 
     def _sum(self, z: Array, half_norms: Array, depth: int) -> tuple[float, Array]:
         """Fixed parts, added in order, with only one part's memory for each thread."""

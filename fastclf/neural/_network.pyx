@@ -17,7 +17,7 @@ from fastclf._core.simd cimport (
 )
 from fastclf._core.watch cimport Watch, stopped, watch
 from fastclf.neural.layers cimport (
-    Layer, Net, allocate, backward, forward, open_net, softmax, start_backward,
+    Divisor, Layer, Net, allocate, backward, forward, open_net, softmax, start_backward,
 )
 from fastclf.neural.updates cimport (
     ADAM, BLOCK_COLUMNS, BLOCK_ROWS, GRADIENT, Batch, Block, Entry, Rule, list_entries, mirror,
@@ -229,6 +229,7 @@ cdef bint _predict(
     cdef const Layer* last = net.layers + net.n_layers - 1
     cdef int64_t first, i, j, n, n_classes = max(last.n_out, 2)
     cdef real* p
+    cdef Divisor divisor
     cdef bint is_finite = True
     if real is float and reals is vf or real is double and reals is vd:
         for first from start <= first < stop by PASS_ROWS:
@@ -236,7 +237,10 @@ cdef bint _predict(
             forward(zero, net, <const real*>net.weights, rows + first, 0, n, 0)
             for i in range(n):
                 p = <real*>last.outputs + i * last.out_step
-                is_finite &= isfinite(softmax(zero, <const real*>p, last.n_out, p)) != 0
+                divisor = softmax(zero, <const real*>p, last.n_out, p)
+                is_finite &= isfinite(divisor.exponent + divisor.factor) != 0
+            for i in range(n):  # apart, so that no row waits for its vector to be stored
+                p = <real*>last.outputs + i * last.out_step
                 for j in range(n_classes):
                     out[(first + i) * n_classes + j] = p[1 - j if last.n_out == 1 else j]
     return is_finite

@@ -32,6 +32,10 @@ cdef struct Layer:
     void* deltas  # the loss's derivatives by the outputs before their activation
     void* transposed  # n_out rows of weights, for the backward pass
 
+cdef struct Divisor:  # of a softmax: factor * exp(exponent)
+    double exponent
+    double factor
+
 cdef struct Net:
     Matrix X
     Layer* layers
@@ -200,8 +204,8 @@ cdef inline void _drop(
             values[j + r] *= factors[bits >> 16 * r & 0xFFFF >= limit]
 
 
-cdef inline double softmax(reals zero, const real* scores, int64_t n_out, real* p) noexcept nogil:
-    """Set p and return the log of its divisor. A single score is taken against the 0 after it."""
+cdef inline Divisor softmax(reals zero, const real* scores, int64_t n_out, real* p) noexcept nogil:
+    """Set p. A single score is taken against the 0 after it."""
     cdef int64_t j, lanes = VECTOR_BYTES // sizeof(real), n = max(n_out, 2)
     cdef real[LANES] numbers
     cdef reals x, top, sums = zero
@@ -222,9 +226,9 @@ cdef inline double softmax(reals zero, const real* scores, int64_t n_out, real* 
         divisor = total(sums)
         for j from 0 <= j < n by lanes:
             store(p + j, divide(load(<const real*>p + j), splat(divisor)))
-        return <double>highest + log(divisor)
+        return Divisor(highest, divisor)
     else:
-        return 0
+        return Divisor(0, 0)
 
 
 cdef inline double start_backward(
@@ -237,9 +241,11 @@ cdef inline double start_backward(
     cdef real[LANES] numbers
     cdef reals x
     cdef double loss = 0
+    cdef Divisor divisor
     if real is float and reals is vf or real is double and reals is vd:
         label = 1 - label if last.n_out == 1 else label
-        loss = softmax(zero, scores, last.n_out, deltas) - scores[label]
+        divisor = softmax(zero, scores, last.n_out, deltas)
+        loss = divisor.exponent + log(divisor.factor) - scores[label]
         for j in range(lanes):
             numbers[j] = j
         for j from 0 <= j < last.n_out by lanes:

@@ -221,22 +221,19 @@ cdef inline void _take_plain_steps(
     const Step* steps, const real* values, int64_t row_step, int64_t column_step,
     uint64_t* active, int64_t n, Py_ssize_t* nodes,
 ) noexcept nogil:
-    """Several levels for four rows at a time. A short group repeats its last row."""
-    cdef const real* starts[4]
-    cdef uint64_t[4] at, rows
-    cdef int64_t first, i, _level
+    cdef const real* starts[BLOCK]
+    cdef uint32_t[BLOCK] at
+    cdef int64_t i, _level
     cdef const Step* step
-    for first from 0 <= first < n by 4:
-        for i in range(4):
-            at[i] = active[min(first + i, n - 1)]
-            rows[i], at[i] = <uint32_t>at[i], at[i] >> 32
-            starts[i] = values + rows[i] * row_step
-        for _level in range(LEVELS):
-            for i in range(4):
-                step = steps + at[i]
-                at[i] = step.first_child + (starts[i][step.feature * column_step] > step.threshold)
-        for i in range(4):
-            nodes[rows[i]], active[first + i] = at[i], at[i] << 32 | rows[i]
+    for i in range(n):
+        starts[i], at[i] = values + <uint32_t>active[i] * row_step, active[i] >> 32
+    for _level in range(LEVELS):
+        for i in range(n):
+            step = steps + at[i]
+            at[i] = step.first_child + (starts[i][step.feature * column_step] > step.threshold)
+    for i in range(n):
+        nodes[<uint32_t>active[i]] = at[i]
+        active[i] = <uint64_t>at[i] << 32 | <uint32_t>active[i]
 
 
 cdef inline int64_t _branch(
