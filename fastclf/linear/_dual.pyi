@@ -1,10 +1,10 @@
 from fastclf._core.arrays import Array
 from fastclf._core.threads import Job
-from fastclf.linear.convex import Problem
+from fastclf.linear.convex import Problem, Rows
 
 def solve(
     problem: Problem,
-    lengths: Array,
+    rows: Rows,
     weights: Array,
     multipliers: Array,
     seed: int,

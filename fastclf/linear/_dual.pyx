@@ -2,6 +2,10 @@
 
 With w = sum(alpha * y * x), it maximises  sum(alpha) - |w|^2 / 2  for alpha between 0 and the
 row's weight c. For the squared hinge, alpha has no upper bound and costs alpha^2 / 4c more.
+
+Rows far from the origin all point one way, which would leave only tiny steps. So w's part along
+their mean follows the sum only by a share, and from where it stood an epoch ago. That is the
+method of multipliers for one coordinate. The part still to follow, squared, is in the duality gap.
 """
 
 import numpy as np
@@ -23,6 +27,7 @@ cdef struct Entry:
     double alpha
     double cost  # c, with the sign of y
     double step  # 1 / the second derivative
+    double along  # the row's part along the mean
 
 cdef struct Dual:
     Matrix X
@@ -37,14 +42,17 @@ cdef struct Dual:
     uint64_t seed
     double gap  # between primal and dual, over the last epoch's rows
     double alpha_sum
+    double share
+    double lag  # w's true part along the mean, less that of the sum in `w`
 
 
-def solve(problem, lengths, weights, multipliers, seed, double max_passes, job):
-    """The passes' worth of rows visited, and if they sufficed. `lengths` are 1 + squared norms."""
+def solve(problem, rows, weights, multipliers, seed, double max_passes, job):
+    """The passes' worth of rows visited, and if they sufficed."""
     data, settings = problem.data, problem.settings
     cdef const int32_t* y = <const int32_t*>address(data.y)
     cdef const double* row_weights = <const double*>address(data.weights)
-    cdef const double* norms = <const double*>address(lengths)
+    cdef const double* norms = <const double*>address(rows.lengths)
+    cdef const double* alongs = <const double*>address(rows.alongs)
     cdef double* shares = <double*>address(multipliers)
     cdef double[2] class_weight = problem.class_weights
     cdef double cost, bend, full_gap = 0, slack = settings.slack
@@ -55,18 +63,21 @@ def solve(problem, lengths, weights, multipliers, seed, double max_passes, job):
     cdef Dual s = Dual(
         view(data.X), watch(job), <Entry*>address(memory), n, <double*>address(weights),
         settings.fit_intercept / settings.l2[1], settings.loss == HINGE, -INFINITY, INFINITY, seed,
-        0, 0,
+        0, 0, rows.share, 0,
     )
     with nogil:
         for i in range(n):
             cost = class_weight[y[i] == label] * (row_weights[i] if row_weights else 1)
             bend = norms[i] - 1 + s.one_squared + (0 if s.is_hinge else 0.5 / cost)
-            s.entries[i] = Entry(i, 0, cost if y[i] == label else -cost, 1 / max(bend, 1e-15))
+            bend -= (1 - s.share) * alongs[i] * alongs[i]
+            cost = cost if y[i] == label else -cost
+            s.entries[i] = Entry(i, 0, cost, 1 / max(bend, 1e-15), alongs[i])
         while n_visits < min(max_iter, max_passes) * n and not stopped(&s.watch):
             is_full = s.n_active == n
             n_visits += s.n_active
             s.watch.done[0] = max(s.watch.done[0], n_visits // n)
             _shuffle(&s)
+            s.lag *= 1 - s.share
             _epoch(&s)
             if is_full and s.gap <= slack * s.alpha_sum:
                 converged = True
@@ -78,6 +89,7 @@ def solve(problem, lengths, weights, multipliers, seed, double max_passes, job):
                 s.n_active, s.lowest, s.highest = n, -INFINITY, INFINITY
         for i in range(n):
             shares[s.entries[i].row] = s.entries[i].alpha / fabs(s.entries[i].cost)
+    weights[:, 0] += s.lag * rows.axis
     return min((n_visits + n - 1) // n, max_iter), converged
 
 
@@ -96,6 +108,7 @@ cdef void _epoch(Dual* s) noexcept nogil:
     cdef Entry* entries = s.entries
     cdef int64_t at, n = s.n_active, n_kept = 0, d = X.n_columns
     cdef double slope, sign, bound, alpha, change, lowest = 0, highest = 0, gap = 0, gained = 0
+    cdef double lag = s.lag, held_back = 1 - s.share
     cdef double above = s.highest if s.highest > 0 else INFINITY
     cdef double below = s.lowest if s.lowest < 0 else -INFINITY
     cdef Entry e
@@ -109,7 +122,7 @@ cdef void _epoch(Dual* s) noexcept nogil:
         e = entries[at]
         row = stored_row(&X, e.row)
         sign, bound = copysign(1, e.cost), fabs(e.cost) if s.is_hinge else INFINITY
-        slope = sign * (row_dot(row, s.w) + s.w[d]) - 1
+        slope = sign * (row_dot(row, s.w) + s.w[d] + lag * e.along) - 1
         if not s.is_hinge:
             slope += 0.5 * e.alpha / fabs(e.cost)
         if slope > above and e.alpha == 0 or slope < below and e.alpha == bound:
@@ -125,9 +138,11 @@ cdef void _epoch(Dual* s) noexcept nogil:
             change = sign * (alpha - e.alpha)
             row_add(s.w, change, row)
             s.w[d] += change * s.one_squared
+            lag -= held_back * change * e.along
             e.alpha = alpha
         entries[at] = entries[n_kept]
         entries[n_kept] = e
         n_kept += 1
-    s.n_active, s.lowest, s.highest, s.gap = n_kept, lowest, highest, gap
+    s.n_active, s.lowest, s.highest = n_kept, lowest, highest
+    s.gap, s.lag = gap + lag * lag / 2, lag
     s.alpha_sum += gained

@@ -1,6 +1,7 @@
 """Solves the convex problems behind `LinearSVC` and `LogisticRegression`."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,14 +13,15 @@ from fastclf._core.matrix import Csr, Matrix
 from fastclf._core.params import seed_from
 from fastclf._core.threads import SMALL_WORK, Job, for_rows
 from fastclf.exceptions import ConvergenceWarning, warn
-from fastclf.linear.base import LinearClassifier, row_work
+from fastclf.linear.base import SCORES, LinearClassifier, row_work
 
 if TYPE_CHECKING:
-    from fastclf.linear import _columns, _dual, _newton
+    from fastclf.linear import _columns, _dual, _newton, _predict
 else:
     _columns = Kernel("fastclf.linear._columns")
     _dual = Kernel("fastclf.linear._dual")
     _newton = Kernel("fastclf.linear._newton")
+    _predict = Kernel("fastclf.linear._predict")
 
 # The kernels know these by position.
 LOSSES = LOGISTIC, SQUARED_HINGE, HINGE = range(3)
@@ -30,7 +32,9 @@ _HESSIAN_VALUES = 2**20
 _MAX_HESSIAN_COLUMNS = 4096
 # The dual is slow on correlated columns, so it hands over after this many passes' worth of rows.
 # It gets more where the primal is hard too: with the hinge, or rows few enough to be separable.
-_DUAL_PASSES = 40, 250
+_DUAL_PASSES = 40, 400
+# In the dual, the mean row counts for this much of the spread around it.
+_MEAN_SHARE = 0.05
 
 
 class Settings(NamedTuple):
@@ -64,6 +68,15 @@ class Columns:
     leverages: Array | None = None  # only where the Hessian's blocks are affordable
 
 
+class Rows(NamedTuple):
+    """What the dual solver needs to know of X. The intercept's constant counts as a column."""
+
+    lengths: Array  # 1 + the squared norm without that column
+    axis: Array  # the weights that measure a row along the mean row
+    alongs: Array
+    share: float  # see _dual.pyx
+
+
 class ConvexClassifier(LinearClassifier):
     """A linear model that is the optimum of a penalised loss."""
 
@@ -78,11 +91,11 @@ class ConvexClassifier(LinearClassifier):
             columns = self._describe(problems[0], job)
             is_svm = settings.loss != LOGISTIC and not settings.l1[0]
             is_wide = columns.leverages is None or n_columns > max(n_rows / 4, 100)
-            lengths = _lengths(X, np.ones(n_columns), self.n_jobs) if is_svm and is_wide else None
-            seed = 0 if lengths is None else seed_from(self.random_state)
+            rows = _measure_rows(problems[0], columns, self.n_jobs) if is_svm and is_wide else None
+            seed = 0 if rows is None else seed_from(self.random_state)
 
             def solve(problem: Problem) -> tuple[Array, int, bool]:
-                return _minimise(problem, columns, start, lengths, seed, job)
+                return _minimise(problem, columns, start, rows, seed, job)
 
             # Small problems are judged by a quick solve, to stay on this thread; large ones by a
             # slow one, to stay interruptible.
@@ -134,7 +147,7 @@ def _minimise(
     problem: Problem,
     columns: Columns,
     start: Array | None,
-    lengths: Array | None,
+    rows: Rows | None,
     seed: int,
     job: Job,
 ) -> tuple[Array, int, bool]:
@@ -142,12 +155,10 @@ def _minimise(
     settings, (n_rows, n_columns) = problem.settings, problem.data.X.shape
     weights = np.zeros((n_columns + 1, problem.n_outputs)) if start is None else start
     n_epochs, multipliers = 0, None
-    if lengths is not None:
+    if rows is not None:
         is_hard = settings.loss == HINGE or n_rows < 2 * n_columns
         multipliers, n_passes = np.empty(n_rows), _DUAL_PASSES[is_hard]
-        n_epochs, converged = _dual.solve(
-            problem, lengths, weights, multipliers, seed, n_passes, job
-        )
+        n_epochs, converged = _dual.solve(problem, rows, weights, multipliers, seed, n_passes, job)
         if converged or n_epochs == settings.max_iter:
             return weights, n_epochs, converged
     # A job of its own takes only this problem's share of the threads.
@@ -164,6 +175,19 @@ def _chunk_count(work: float, n_weights: int) -> int:
     """A power of two, low enough that adding up the chunks costs little beside making them."""
     most = min(_MAX_CHUNKS, work / (2 * SMALL_WORK), work / (3 * n_weights))
     return 1 << int(max(most, 1)).bit_length() - 1
+
+
+def _measure_rows(problem: Problem, columns: Columns, n_jobs: int | None) -> Rows:
+    X, settings = problem.data.X, problem.settings
+    one_squared = settings.fit_intercept / settings.l2[1]
+    offset = float(np.square(columns.means).sum())
+    spread, offset = float(columns.squares.sum()) - offset, offset + one_squared
+    axis = np.append(columns.means, one_squared) / (offset**0.5 or 1)
+    alongs = np.empty((X.shape[0], 1))
+    task = partial(_predict.predict, X, axis[None, :-1], axis[-1:], SCORES, alongs)
+    for_rows(task, len(alongs), row_work(X, 1), n_jobs)
+    share = min(max(_MEAN_SHARE * spread / (offset or 1), 1e-9), 1) if offset else 1
+    return Rows(_lengths(X, np.ones(X.shape[1]), n_jobs), axis, alongs, share)
 
 
 def _lengths(X: Matrix, scales: Array, n_jobs: int | None) -> Array:

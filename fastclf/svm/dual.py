@@ -75,10 +75,12 @@ class Machine:
 
     def __post_init__(self) -> None:
         self._local = threading.local()
+        self._value_work = self.rows.value_work
+        self._is_cached = self.function.kind != "linear" and self._value_work >= _CACHED_WORK
 
     def work(self, n_rows: int) -> float:
         """Rough nanoseconds for a problem of this size."""
-        return n_rows * (2000 + 0.5 * n_rows * self.rows.value_work)
+        return n_rows * (2000 + 0.5 * n_rows * self._value_work)
 
     def solve(self, classes: tuple[int, int], first: Array, second: Array, outer: Job) -> Solution:
         """Separate some rows of one class, on the positive side, from some of another."""
@@ -87,11 +89,11 @@ class Machine:
             outer.advance(PROGRESS_UNITS)
             return Solution(members[:0], np.empty(0), 1.0 if n_first else -1.0, 0, True)
         low, high, beta, gradient = np.zeros((4, len(members)))
-        high[:n_first], low[n_first:] = self.costs[first], -self.costs[second]
-        gradient[:n_first], gradient[n_first:] = 1, -1
+        high[:n_first], low[n_first:] = self.costs.take(first), -self.costs.take(second)
+        gradient[:n_first], gradient[n_first:] = 1.0, -1.0
         problem = Problem(members, n_first, classes, low, high, beta, gradient)
         # Every round packs the active rows, so long rows call for fewer and larger rounds.
-        most = 512 if self.rows.value_work < _CACHED_WORK else 1024
+        most = 512 if self._value_work < _CACHED_WORK else 1024
         set_size = min(max(len(members) // 384 * 64, 384), most)
         max_effort = 30_000_000 + 1000 * len(members)
         settings = Settings(self.tol, self.shrinks, self.max_steps, max_effort, set_size)
@@ -101,8 +103,8 @@ class Machine:
             raise overflow()
         support = beta.nonzero()[0]
         return Solution(
-            members[support],
-            beta[support],
+            members.take(support),
+            beta.take(support),
             solver.intercept(),
             solver.n_steps,
             solver.gap < self.tol,
@@ -126,10 +128,11 @@ class Machine:
 
     def _cache(self) -> Cache | None:
         """This thread's cache, ready for another problem."""
+        if not self._is_cached:
+            return None
         n_rows, dtype = len(self.costs), self.rows.X.dtype
         room = self.cache_bytes - 8 * n_rows * (len(self.by_class) + 1)
-        is_cheap = self.function.kind == "linear" or self.rows.value_work < _CACHED_WORK
-        if is_cheap or room < 64 * n_rows:
+        if room < 64 * n_rows:
             return None
         cache: Cache | None = getattr(self._local, "cache", None)
         if cache is None:

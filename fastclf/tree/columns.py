@@ -18,6 +18,7 @@ else:
 
 _PADDING = 16  # Kernels read whole vectors, also at the end of the last column.
 _ENTRY_WORK = 8
+_COUNTED_FROM = 2**20  # values
 _RESORT_COST = 10  # of sorting a column at every node, against keeping it sorted
 
 
@@ -73,7 +74,7 @@ def sort_columns(
         if are_sorted:
             np.add.at(starts[1:], X.columns, 1)
     else:
-        starts[1:] = n_rows
+        starts[1:] = _room(X, kinds, job) if are_sorted else n_rows
     starts = starts.cumsum()
     n_entries = int(starts[-1])
     class_ends = np.bincount(y, minlength=n_classes).astype(np.int64).cumsum()
@@ -96,6 +97,21 @@ def sort_columns(
     n_tasks = 1 if work < 1e6 else job.n_threads * min(max(n_columns // 32, 1), 16)
     job.map(sort, spans(n_columns, n_tasks), work)
     return columns
+
+
+def _room(X: Array, kinds: Kinds, job: Job) -> Array | int:
+    """The entries that each dense column needs. Zeros take none, if it pays to count them."""
+    sample = X[:: len(X) // 64 + 1]
+    if X.size < _COUNTED_FROM or np.count_nonzero(sample) > 0.8 * sample.size:
+        return len(X)
+
+    def count(start: int) -> Array:
+        return (X[start : start + step] != 0).view(np.uint8).sum(axis=0, dtype=np.uint16)
+
+    step = min(max(2**19 // X.shape[1], 255), 2**16 - 1)
+    counts = np.sum(job.map(count, range(0, len(X), step), X.size / 4), axis=0, dtype=np.int64)
+    # Packing writes a zero before it drops it, so that takes one more.
+    return np.where(kinds.n_levels > 0, len(X), counts + 1)
 
 
 def spans(n: int, n_spans: int) -> list[tuple[int, int]]:

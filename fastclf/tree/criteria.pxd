@@ -4,12 +4,12 @@
 # subtracts rounded numbers, so each has a small relative error, however unequal the classes.
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy
 
 from fastclf._core.simd cimport (
-    add, as_integer, as_real, bit_and, bit_or, divide, load, maximum, minimum, mul, shift_right,
-    splat, sub, vd, vl,
+    add, as_integer, as_real, bit_and, bit_or, divide, less_equal, load, maximum, minimum, mul,
+    shift_right, splat, sub, vd, vl,
 )
 
 cdef enum:
@@ -33,6 +33,10 @@ cdef struct Sets:
     const Class* classes
     int64_t n_classes
     bint complement  # whether the sets are the node's rows that the table does not count
+
+
+cdef inline bint is_plain_gini(const Criterion* criterion) noexcept nogil:
+    return not (criterion.is_entropy or criterion.counts_errors)
 
 
 cdef inline double rounded(double loss) noexcept nogil:
@@ -73,6 +77,31 @@ cdef inline vd gini(Sets sets) noexcept nogil:
         pairs = add(pairs, mul(w, total))
         total = add(total, w)
     return divide(add(pairs, pairs), maximum(total, splat(<double>1)))
+
+
+cdef inline uint32_t may_gain(Sets sets, double weight, double gain) noexcept nogil:
+    """The lanes in which a set between this column's and the next may lower Gini by `gain`.
+
+    A set of weight w gains |d|^2 W / (w (W - w)), where d is its classes' weights less their
+    shares of w. Each entry of d is extreme if the added rows of its class come first, or last.
+    """
+    cdef vd low = splat(<double>0), high = low, squares = low, share, first, last, size
+    cdef vd total = splat(weight), error = splat(weight * 2.0 ** -49)
+    cdef const double* row
+    cdef double per_weight = 1 / weight
+    cdef int64_t k
+    for k in range(sets.n_classes):
+        row = sets.table + k * TABLE_WIDTH
+        low, high = add(low, load(row)), add(high, load(row + 1))
+    for k in range(sets.n_classes):
+        row, share = sets.table + k * TABLE_WIDTH, splat(sets.classes[k].weight * per_weight)
+        size = sub(load(row + 1), load(row))
+        first = sub(load(row + 1), mul(add(low, size), share))
+        last = sub(mul(sub(high, size), share), load(row))
+        size = add(maximum(first, last), error)
+        squares = add(squares, mul(size, size))
+    size = minimum(mul(low, sub(total, low)), mul(high, sub(total, high)))
+    return less_equal(mul(size, splat(gain * per_weight * (1 - 2.0 ** -30))), squares)
 
 
 cdef inline vd entropy(Sets sets) noexcept nogil:

@@ -1,13 +1,17 @@
 # A pass along one segment: counting its classes, and keeping the best split.
 
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t
 
 from fastclf._core.simd cimport (
-    LANES, add, count_bits, equal, less, load, lowest_bit, shift_right, splat, sub, total, vi,
+    LANES, add, count_bits, equal, lane_numbers, less, load, lowest_bit, shift_right, splat, sub,
+    total, vi, where_less,
 )
 from fastclf.tree.buds cimport Bud, Growth, Scratch, Split
-from fastclf.tree.criteria cimport TABLE_WIDTH, rounded
+from fastclf.tree.criteria cimport TABLE_WIDTH, Class, rounded
 from fastclf.tree.values cimport MISSING_KEY, Segment, lower_bound
+
+cdef enum:
+    FIELD_ROWS = 1008  # whole vectors, whose count fits 10 bits
 
 cdef struct Scan:
     const Growth* g
@@ -68,6 +72,20 @@ cdef inline int64_t end_of_run(const int32_t* keys, int64_t at, int64_t stop) no
     return min(at, stop)
 
 
+cdef inline int64_t start_of_run(const int32_t* keys, int64_t start, int64_t at) noexcept nogil:
+    """Most runs are short, and a bisection would wait for memory at each of its steps."""
+    cdef int32_t key = keys[at]
+    cdef int n_equal
+    for _ in range(4):
+        if at - start < LANES:
+            break
+        n_equal = count_bits(equal(load(keys + at - LANES), splat(key)))
+        at -= n_equal
+        if n_equal < LANES:
+            return at
+    return lower_bound(keys, start, at, key)
+
+
 cdef inline void restart(Scan* s) noexcept nogil:
     cdef int64_t k
     for k in range(s.bud.n_classes):
@@ -76,19 +94,46 @@ cdef inline void restart(Scan* s) noexcept nogil:
 
 cdef inline void count(const Scan* s, int64_t start, int64_t stop) noexcept nogil:
     """Add the entries from start to stop to the running class weights."""
-    cdef int64_t i, k, below, before = 0, n = stop - start, last = s.bud.n_classes - 1
+    cdef int64_t i, n = stop - start, last = s.bud.n_classes - 1
     if last < n and last < LANES and s.bud.is_even:
-        for k in range(last):
-            below = count_below(s.ids + start, n, s.bud.classes[k].end)
-            s.running[k] += (below - before) * s.bud.classes[k].unit
-            before = below
-        s.running[last] += (n - before) * s.bud.classes[last].unit
+        for i from start <= i < stop by FIELD_ROWS:
+            _count_even(s, s.ids + i, min(stop - i, <int64_t>FIELD_ROWS))
     elif s.units:
         for i in range(start, stop):
             s.running[s.slots[s.ids[i]]] += s.units[s.ids[i]]
     else:
         for i in range(start, stop):
             s.running[s.slots[s.ids[i]]] += 1
+
+
+cdef inline void _count_even(const Scan* s, const int32_t* ids, int64_t n) noexcept nogil:
+    """Count the ids below the ends of three classes at a time, in fields of one integer."""
+    cdef const Class* classes = s.bud.classes
+    cdef int64_t i, j, k, below, before = 0, last = s.bud.n_classes - 1
+    cdef int64_t n_whole = (n - 1) & -LANES
+    cdef vi fields, values, zero = splat(<int32_t>0)
+    cdef vi tail = where_less(
+        lane_numbers(), splat(<int32_t>(n - n_whole)), load(ids + n_whole), splat(<int32_t>INT32_MAX)
+    )
+    cdef vi[3] ends
+    cdef int32_t counts
+    for k from 0 <= k < last by 3:
+        fields = zero
+        for j in range(3):
+            ends[j] = splat(classes[min(k + j, last)].end)
+            fields = add(fields, where_less(tail, ends[j], splat(<int32_t>(1 << 10 * j)), zero))
+        for i from 0 <= i < n_whole by LANES:
+            values = load(ids + i)
+            for j in range(3):
+                fields = add(
+                    fields, where_less(values, ends[j], splat(<int32_t>(1 << 10 * j)), zero)
+                )
+        counts = total(fields)
+        for j in range(k, min(k + 3, last)):
+            below, counts = counts & 1023, counts >> 10
+            s.running[j] += (below - before) * classes[j].unit
+            before = below
+    s.running[last] += (n - before) * classes[last].unit
 
 
 cdef inline int64_t count_below(const int32_t* ids, int64_t n, int32_t end) noexcept nogil:

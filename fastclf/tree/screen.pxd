@@ -13,7 +13,7 @@ from fastclf._core.simd cimport (
     splat, store, sub, to_float, vf, vi, where_equal, where_less,
 )
 from fastclf.tree.buds cimport Scratch
-from fastclf.tree.criteria cimport TABLE_WIDTH, Class, Sets, gini
+from fastclf.tree.criteria cimport TABLE_WIDTH, Class, Sets, gini, is_plain_gini
 from fastclf.tree.scan cimport Scan, count_below, offer, reach
 
 cdef enum:
@@ -33,9 +33,7 @@ cdef struct Screen:
 
 
 cdef inline bint screens(const Scan* s) noexcept nogil:
-    return s.bud.n_classes == 2 and s.bud.is_even and not (
-        s.g.criterion.is_entropy or s.g.criterion.counts_errors
-    )
+    return s.bud.n_classes == 2 and s.bud.is_even and is_plain_gini(&s.g.criterion)
 
 
 cdef inline void screen_range(

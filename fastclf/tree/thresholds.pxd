@@ -3,15 +3,19 @@
 # A side's loss never falls when it gains rows. So no cut inside a block of the sorted column beats
 # loss(rows before the block) + loss(rows after it). Only the ends of blocks are scored, and a block
 # is opened only if that bound reaches the best split so far. This holds for every criterion.
+# Away from the column's ends Gini has a much tighter bound, `may_gain`, and so longer blocks.
 
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from fastclf._core.simd cimport WIDE_LANES, add, less_equal, load, lowest_bit, splat, store
+from fastclf._core.simd cimport (
+    WIDE_LANES, add, less_equal, load, lowest_bit, prefetch, splat, store,
+)
 from fastclf.tree.buds cimport Bud, Growth, Scratch, Split
-from fastclf.tree.criteria cimport TABLE_WIDTH, Class, Sets, split_loss
+from fastclf.tree.criteria cimport TABLE_WIDTH, Class, Sets, is_plain_gini, may_gain, split_loss
 from fastclf.tree.scan cimport (
     Scan, count, count_present, end_of_run, fills_a_leaf, first_lanes, new_scan, offer, reach,
-    restart,
+    restart, start_of_run,
 )
 from fastclf.tree.screen cimport screen_range, screens
 from fastclf.tree.values cimport lower_bound
@@ -56,12 +60,12 @@ cdef inline void _search_range(
             _sweep_range(s, scratch.missing, start, stop, n_zeros, n_missing)
         return
     restart(s)
+    s.zeros_left, s.missing_left = n_zeros, 0
     cdef int64_t k, n_cuts = _tabulate(s, start, stop, table, cuts)
     if n_zeros:
         for k in range(s.bud.n_classes):
             below = s.bud.classes[k].weight - scratch.missing[k] - s.running[k]
             _raise_row(table + k * TABLE_WIDTH, n_cuts, below)
-    s.zeros_left, s.missing_left = n_zeros, 0
     _judge(s, table, cuts, n_cuts)
     if n_missing:
         for k in range(s.bud.n_classes):
@@ -82,7 +86,8 @@ cdef inline int64_t _tabulate(
 ) noexcept nogil:
     """Cut start to stop into blocks, and write the running class weights at each cut."""
     cdef Scan scan = s[0]  # a copy that the compiler knows no store to change
-    cdef int64_t k, end, n_cuts = 0, n_classes = s.bud.n_classes, step = _step(s, stop - start)
+    cdef int64_t k, end, n_cuts = 0, n_classes = s.bud.n_classes, n = stop - start
+    cdef double worth = max(0.0, 1 - s.best.score / s.bud.loss) * s.bud.n_rows
     while True:
         cuts[n_cuts] = start
         for k in range(n_classes):
@@ -90,23 +95,29 @@ cdef inline int64_t _tabulate(
         n_cuts += 1
         if start == stop:
             return n_cuts
-        end = min(start + step, stop)
+        end = min(start + _step(&scan, n, start, worth), stop)
+        prefetch(scan.keys + min(2 * end - start, stop))
         if end < stop and scan.keys[end] == scan.keys[end - 1]:
             if scan.keys[end] == scan.keys[start]:
                 end = end_of_run(scan.keys, end, stop)
             else:
-                end = lower_bound(scan.keys, start, end, scan.keys[end])
+                end = start_of_run(scan.keys, start, end)
         count(&scan, start, end)
         start = end
 
 
-cdef inline int64_t _step(const Scan* s, int64_t n) noexcept nogil:
-    """A block length for which the bound tends to hold: half the best gain, in rows."""
+cdef inline int64_t _step(const Scan* s, int64_t n, int64_t at, double worth) noexcept nogil:
+    """A length for a block at `at`, of n entries, for which a bound tends to hold.
+
+    `worth` is the best gain, in rows.
+    """
     if n <= 2 * MIN_STEPS + 1:
         return 1
-    cdef double worth = max(0.0, 1 - s.best.score / s.bud.loss) * s.bud.n_rows
-    cdef int64_t step = min(<int64_t>(0.5 * worth), (n - 1) // MIN_STEPS + 1)
-    return max(step, (n - 1) // MAX_STEPS + 1)
+    cdef int64_t before = at + s.zeros_left + s.missing_left
+    cdef float length = 0.5 * worth
+    if is_plain_gini(&s.g.criterion):
+        length = max(length, 1.3 * sqrt(<float>worth * min(before, (s.bud.n_rows - before) >> 1)))
+    return max(min(<int64_t>length, (n - 1) // MIN_STEPS + 1), (n - 1) // MAX_STEPS + 1)
 
 
 cdef inline void _judge(Scan* s, double* table, const int32_t* cuts, int64_t n_cuts) noexcept nogil:
@@ -129,9 +140,20 @@ cdef inline void _judge(Scan* s, double* table, const int32_t* cuts, int64_t n_c
         first += WIDE_LANES
     if cuts[n_cuts - 1] - cuts[0] < n_cuts:
         return
-    for i in range(n_cuts - 1):
-        if left[i] + right[i + 1] <= reach(s) and s.keys[cuts[i]] != s.keys[cuts[i + 1] - 1]:
-            _open_block(s, table, i, cuts[i], cuts[i + 1])
+    for first from 0 <= first < n_cuts - 1 by WIDE_LANES:
+        hopeful = first_lanes(min(n_cuts - 1 - first, WIDE_LANES)) & less_equal(
+            add(load(&left[first]), load(&right[first + 1])), splat(reach(s))
+        )
+        if hopeful and is_plain_gini(&s.g.criterion):
+            hopeful &= may_gain(
+                Sets(table + first, bud.classes, bud.n_classes, False), bud.weight,
+                bud.loss * (1 - 2.0 ** -40) - reach(s),
+            )
+        while hopeful:
+            i = first + lowest_bit(hopeful)
+            hopeful &= hopeful - 1
+            if left[i] + right[i + 1] <= reach(s) and s.keys[cuts[i]] != s.keys[cuts[i + 1] - 1]:
+                _open_block(s, table, i, cuts[i], cuts[i + 1])
 
 
 cdef inline void _open_block(
@@ -159,7 +181,8 @@ cdef inline bint _sweeps(const Scan* s, int64_t n) noexcept nogil:
     return (
         s.bud.n_classes >= SWEEP_CLASSES
         and n <= SWEEP_ROWS * s.bud.n_classes
-        and not (s.units or s.g.criterion.is_entropy or s.g.criterion.counts_errors)
+        and is_plain_gini(&s.g.criterion)
+        and not s.units
         and s.bud.n_rows < 1 << 26
     )
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fastclf._core.matrix import as_csr, as_dense, first_not_finite
+from fastclf._core.matrix import as_csr, as_dense, first_not_finite, from_columns
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -33,6 +33,20 @@ def test_canonical_rows_are_sorted_sums(isa, rows):
     assert_array_equal(result.to_scipy().toarray(), X.toarray())
     assert (result is given) == all(row == sorted(set(row)) for row in rows)
     assert X.indices.tolist() == [j for row in rows for j in row]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@given(st.integers(1, 1200), st.integers(1, 40))
+def test_columns_become_rows(isa, dtype, n_rows, n_columns):
+    X = np.arange(n_rows * n_columns, dtype=dtype).reshape(n_columns, n_rows).T
+    mixed = [X[:, 0].astype(np.int16), *X.T[1:]]
+    for rows in (
+        as_dense(X, True, 2),
+        from_columns(list(X.T), True, 2),
+        from_columns(mixed, True, 2),
+    ):
+        assert rows.flags.c_contiguous
+        assert_array_equal(rows, X)
 
 
 def test_contiguous_floats_are_not_copied():

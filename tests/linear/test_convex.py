@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import sparse, special
+from scipy import optimize, sparse, special
 from sklearn import datasets, linear_model, svm
 
 from fastclf import LinearSVC, LogisticRegression
@@ -78,6 +78,22 @@ def test_the_hinge_reaches_scikit_learns_optimum(isa, curvature, form, shape):
     settings = {"loss": "hinge", "C": 0.3, "random_state": 0, "max_iter": 100_000}
     best = objective(svm.LinearSVC(tol=1e-8, **settings).fit(X, y), X, y)[0]
     assert objective(LinearSVC(**settings).fit(form(X), y), X, y)[0] == pytest.approx(best, 2e-6)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("settings", [{}, {"fit_intercept": False}, {"intercept_scaling": 300}])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_wide_rows_far_from_the_origin_reach_the_widest_margin(isa, form, settings, loss):
+    X, y = table(2, 120, 200, density=1)
+    X = 128 + 16 * X
+    model = LinearSVC(loss=loss, random_state=0, **settings).fit(form(X), y)
+    one = model.fit_intercept * model.intercept_scaling
+    rows = np.column_stack([X, np.full(len(X), one)]) * (2 * y - 1)[:, None]
+    # The hard margin's dual is a non-negative least squares problem (Lawson and Hanson, 1974).
+    shares = optimize.nnls(np.vstack([rows.T, np.ones(len(X))]), np.eye(202)[-1])[0]
+    widest = shares @ rows / (1 - shares.sum())
+    found = np.append(model.coef_, model.intercept_ / (one or 1))
+    assert np.linalg.norm(found - widest) < 2e-3 * np.linalg.norm(widest)
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,7 @@ def case(shape, metric, n_rows, n_columns, dtype, k):
 def test_hard_data(isa, shape, metric):
     check_every_path(*case(shape, metric, 5000, 3, "f8", 4), metric=metric)
     check_every_path(*case(shape, metric, 700, 37, "f4", 50), metric=metric)
+    check_every_path(*case(shape, metric, 1100, 9, "f4", 19), metric=metric)
 
 
 @given(

@@ -12,9 +12,10 @@ from fastclf.tree.rules import conditions
 
 @pytest.mark.parametrize("form", [np.array, np.asfortranarray, scipy.sparse.csr_array])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_rows_take_the_paths_that_the_arrays_describe(isa, form, dtype):
+@pytest.mark.parametrize("missing", [0, 0.002, 0.1])
+def test_rows_take_the_paths_that_the_arrays_describe(isa, form, dtype, missing):
     model = Tree().fit(*awkward_data(0, 300))
-    X = awkward_data(1, 203)[0].astype(dtype)
+    X = awkward_data(1, 203, missing=missing)[0].astype(dtype)
     paths = [walk(model.tree_, row) for row in X]
     assert model.apply(form(X)).tolist() == [path[-1] for path in paths]
     assert model.decision_path(form(X)).tolil().rows.tolist() == paths

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -83,6 +85,16 @@ def test_one_tree_for_every_cpu_thread_count_and_layout(isa, params):
     for model, form in zip(models, forms, strict=True):
         assert_same_tree(model, expected)
         np.testing.assert_array_equal(model.apply(form), expected.apply(X))
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray])
+def test_counting_the_zeros_first_changes_nothing(form, monkeypatch):
+    X, y = awkward_data(0, 3000, n_classes=7)
+    X[:, 0] = np.nan_to_num(X[:, 1]).clip(0)
+    model = partial(Tree, categorical_features=[0])
+    expected = model().fit(X, y)
+    monkeypatch.setattr(columns, "_COUNTED_FROM", 0)
+    assert_same_tree(model().fit(form(X), y), expected)
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "misclassification"])
