@@ -112,9 +112,8 @@ cdef inline void _count_even(const Scan* s, const int32_t* ids, int64_t n) noexc
     cdef int64_t i, j, k, below, before = 0, last = s.bud.n_classes - 1
     cdef int64_t n_whole = (n - 1) & -LANES
     cdef vi fields, values, zero = splat(<int32_t>0)
-    cdef vi tail = where_less(
-        lane_numbers(), splat(<int32_t>(n - n_whole)), load(ids + n_whole), splat(<int32_t>INT32_MAX)
-    )
+    cdef vi beyond = splat(<int32_t>INT32_MAX), n_left = splat(<int32_t>(n - n_whole))
+    cdef vi tail = where_less(lane_numbers(), n_left, load(ids + n_whole), beyond)
     cdef vi[3] ends
     cdef int32_t counts
     for k from 0 <= k < last by 3:
