@@ -3,15 +3,19 @@
 import csv
 import io
 import json
+import os
 import shlex
 import subprocess
 import sys
 from importlib.resources import files
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from fastclf import load
 from fastclf.cli import main
+from fastclf.io import read_table
 from fastclf.model_selection.catalogue import MODELS
 
 PENGUINS = (files("fastclf.datasets") / "penguins.csv").read_text()
@@ -158,5 +162,16 @@ def test_a_short_stream_gets_enough_epochs(run):
 
 def test_the_command_leaves_pandas_unloaded(run):
     script = "import sys; from fastclf.cli import main; sys.exit(main() or 'pandas' in sys.modules)"
-    for line in "train p.csv -t 0 -m logistic -o m", "predict m p.csv":
+    moments = pa.array([7] * 344, pa.timestamp("ns"))
+    pq.write_table(read_table("p.csv").append_column("at", moments), "p.parquet")
+    for line in "train p.csv -t 0 -m logistic -o m", "predict m p.parquet --id at --json":
         subprocess.run([sys.executable, "-c", script, *line.split()], check=True)
+
+
+def test_the_winner_is_saved_though_the_output_is_closed(run, tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    line = "-u -m fastclf compare p.csv -t 0 --models tree --save m"
+    subprocess.run([sys.executable, *line.split()], stdout=writing, check=False)
+    os.close(writing)
+    assert load(tmp_path / "m").classes_.size == 3

@@ -41,13 +41,15 @@ def compare(given: Namespace) -> None:
     )
     failures = {name: str(error) for name, error in ranking.failures.items()}
     notes = {"skipped": ranking.skipped, "failures": failures, "warned": ranking.warned}
-    _print(given, ranking, {"best": ranking.best_name_, "models": ranking.records(), **notes})
-    if given.save:
-        io.save(ranking.best_, given.save)
-    if given.report:
-        from fastclf.plot import report
+    try:
+        _print(given, ranking, {"best": ranking.best_name_, "models": ranking.records(), **notes})
+    finally:  # the files are wanted even if `| head` has closed the output
+        if given.save:
+            io.save(ranking.best_, given.save)
+        if given.report:
+            from fastclf.plot import report
 
-        report(ranking, given.report, title=os.path.basename(given.file))
+            report(ranking, given.report, title=os.path.basename(given.file))
 
 
 def train(given: Namespace) -> None:

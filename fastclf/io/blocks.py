@@ -27,9 +27,9 @@ BLOCK_BYTES = 2**20
 _COLUMN_BYTES = 2**12  # with less of a column in a block, calls cost more than parsing
 _WORK_PER_BYTE = 4
 _FRACTION = re.compile(rb"-?\d+\.\d+\s*")
-_TEXT = pa.string()
+_WHOLE, _TEXT = pa.int64(), pa.string()
 # A column takes the last of these that any of its blocks needs.
-_WIDER = [pa.null(), pa.int64(), pa.float64(), _TEXT]
+_WIDER = [pa.null(), _WHOLE, pa.float64(), _TEXT]
 
 
 class Tangled(Exception):
@@ -140,7 +140,8 @@ class Parser:
         # A block may end inside a quoted cell, which then ends in a line break too.
         if quote and quote.encode() in block and has_line_breaks(table, b"\n" not in block):
             raise Tangled(0)
-        whole = [column.name for column in table.schema if column.type == pa.int64()]
+        kinds = zip(self.names, table.schema.types, strict=True)
+        whole = [name for name, kind in kinds if kind.id == _WHOLE.id]
         suspects = whole if whole and self._has_leading_zeros(block) else []
         if suspects or blank_rows(table) is not None:
             # As numbers, 007 looks like 7, and a row of NA like a blank one.
@@ -206,7 +207,7 @@ class Parser:
         return table.schema.types.count(_TEXT) < list(self.types.values()).count(_TEXT)
 
     def _joined(self, parts: list[Any]) -> Any:
-        kinds = [pa.int64() if kind == pa.null() else kind for kind in self.types.values()]
+        kinds = [_WHOLE if kind == pa.null() else kind for kind in self.types.values()]
         schema = pa.schema(zip(self.names, kinds, strict=True))
         table = pa.concat_tables(
             part if part.schema == schema else part.cast(schema, safe=False) for part in parts
@@ -224,8 +225,10 @@ def blank_rows(table: Any) -> Any:
         cells = table.column(j)
         if cells.type == _TEXT:
             is_empty = pc.fill_null(pc.equal(pc.utf8_trim_whitespace(cells), ""), True)
-        else:
+        elif cells.null_count:
             is_empty = cells.is_null()
+        else:
+            return None
         is_blank = is_empty if is_blank is None else pc.and_(is_blank, is_empty)
         if not pc.any(is_blank).as_py():
             return None

@@ -35,14 +35,11 @@ class Typist:
     def typed(self, columns: dict[str, Any], infers: bool) -> dict[str, Any]:
         """Without `infers`, text stays text unless the model expects something else."""
         texts = {name: cells for name, cells in columns.items() if is_text(cells)}
-        for name in columns.keys() - texts.keys():
-            is_date = name in self.readings and self.readings[name].kind == "date"
-            if (
-                is_date
-                and pa.types.is_primitive(kind := columns[name].type)
-                and not pa.types.is_temporal(kind)
-            ):
-                texts[name] = columns[name].cast(pa.string())  # to be refused by name
+        for name in (columns.keys() - texts.keys()) & self.readings.keys():
+            kind = columns[name].type
+            is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
+            if is_number and self.readings[name].kind == "date":
+                texts[name] = columns[name].cast(pa.string())  # for the error to say what it is
         if infers:
             self._note({name: cells for name, cells in columns.items() if name not in texts})
         new = {name: cells for name, cells in texts.items() if name not in self.marks}

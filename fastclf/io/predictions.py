@@ -83,7 +83,9 @@ def _write_json(columns: dict[str, Any], file: Any, is_first: bool) -> None:
 
     from fastclf.io.arrow import pa
 
-    rows = pa.table(columns).to_pylist()
+    # Python's own times end at microseconds.
+    fine = [name for name, cells in columns.items() if getattr(cells.type, "unit", "") == "ns"]
+    rows = pa.table(columns | {name: columns[name].cast(pa.string()) for name in fine}).to_pylist()
     file.write("".join(f"{json.dumps(row, default=str)}\n" for row in rows).encode())
 
 
