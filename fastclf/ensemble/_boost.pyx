@@ -11,9 +11,7 @@ from fastclf._core.simd cimport atomic_add
 from fastclf.ensemble.counting cimport Chunk
 from fastclf.ensemble.crew cimport Seat, assist
 from fastclf.ensemble.gains cimport Split
-from fastclf.ensemble.histograms cimport (
-    GROUP, GROUP_SIZE, MISSING_BIN, SPAN, Layout, count_of, has_bin,
-)
+from fastclf.ensemble.histograms cimport GROUP, GROUP_SIZE, MISSING_BIN, count_of, has_bin
 from fastclf.ensemble.leaves cimport Leaves, Node, leaf_value, plant, split_next
 from fastclf.ensemble.memory cimport zeros
 from fastclf.ensemble.parts cimport Fork, Parts
@@ -38,7 +36,8 @@ cdef class Grower:
         self.bin_starts, self.thresholds = bins.starts, bins.thresholds
         self.level_starts, self.level_bins = bins.level_starts, bins.level_bins
         t.plan = plan._asdict()
-        t.layout = Layout(len(n_bins), len(group_bins), <const int32_t*>address(group_bins))
+        t.layout.n_columns, t.layout.n_groups = len(n_bins), len(group_bins)
+        t.layout.group_bins = <const int32_t*>address(group_bins)
         t.terms.min_rows_leaf, t.terms.n_bins = plan.min_rows_leaf, <const int32_t*>address(n_bins)
         t.terms.is_category = <const uint8_t*>address(is_category)
         t.sources, t.n_sources = <const int32_t*>address(bins.sources), bins.sources.max() + 1
@@ -65,7 +64,7 @@ cdef class Grower:
         self.g.partials = <int64_t**>zeros(owners, 16 * n_parts)
         for at in range(2 * n_parts if many_rows else 0):
             self.g.partials[at] = <int64_t*>zeros(owners, size)
-        self.g.span = min((t.layout.n_groups + n_workers - 1) // n_workers, SPAN)
+        self.g.span = self.g.parts.layout.sheet_groups if self.g.parts else 1
         self.g.n_tasks = (t.layout.n_groups + self.g.span - 1) // self.g.span
         self.g.found = <Found*>zeros(owners, self.g.n_tasks * sizeof(Found))
         self.g.scratch = <int64_t**>zeros(owners, 8 * n_workers)

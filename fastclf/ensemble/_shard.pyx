@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastclf._core.matrix cimport address
 from fastclf._core.watch cimport watch
 from fastclf.ensemble.counting cimport Chunk, count_rows
 from fastclf.ensemble.gradients cimport BLOCK, Rows, begin_block
-from fastclf.ensemble.histograms cimport GROUP, Layout, Scales, row_offset, row_step
+from fastclf.ensemble.histograms cimport GROUP, GROUP_SIZE, Layout, Scales, row_offset, row_step
 from fastclf.ensemble.memory cimport zeros
 from fastclf.ensemble.parcels cimport MOST_BYTES, SLACK, add_column, wrap_column
 from fastclf.ensemble.parts cimport (
     Fork, Part, Parts, Range, add_to_scores, begin_tree, divide_rows, reader_of,
 )
+from fastclf.ensemble.skipping cimport QUAD, Sheet, list_cells
 
 
 cdef class Scores:
@@ -31,7 +32,7 @@ cdef class Scores:
         self.rows = Rows(
             n, n_training, first_row, <const uint8_t*>address(codes),
             <const uint8_t*>zeros(self.owners, GROUP * self.n_groups * n),
-            <const int32_t*>address(y),
+            Layout(0, 0, NULL, 0, NULL), NULL, <const int32_t*>address(y),
             <const float*>address(weights), is_binary, len(scores), <float*>address(scores),
             <float*>zeros(self.owners, 4 * n_totals), <float*>zeros(self.owners, 4 * n_totals),
             <double*>address(losses),
@@ -58,6 +59,32 @@ cdef class Scores:
                         memcpy(out + i * step, words + i, GROUP)
                 start += n
 
+    def arrange(self, group_bins, int64_t sheet_groups, is_sparse):
+        """Each sheet that has sparse groups then needs its lists."""
+        self.owners += group_bins, is_sparse
+        self.rows.layout = Layout(
+            self.n_columns, self.n_groups, <const int32_t*>address(group_bins), sheet_groups,
+            <const uint8_t*>address(is_sparse),
+        )
+        self.rows.sheets = <Sheet*>zeros(self.owners, self.n_groups * sizeof(Sheet))
+
+    def list_cells(self, int64_t sheet, starts, cells, int64_t start, int64_t stop):
+        """Write these rows' lists or, if `cells` is None, their lengths to starts[1:]."""
+        cdef uint32_t* ends = <uint32_t*>address(starts) + 1
+        cdef uint16_t* out = <uint16_t*>address(cells)
+        cdef const Rows* rows = &self.rows
+        cdef int64_t row, n, first = sheet * rows.layout.sheet_groups
+        with nogil:
+            for row in range(start, stop):
+                own = out + QUAD * <int64_t>ends[row - 1] if out else out
+                n = list_cells(rows.by_row, rows.n_rows, &rows.layout, first, row, own)
+                if not out:
+                    ends[row] = n
+
+    def keep_lists(self, int64_t sheet, starts, cells):
+        self.owners += starts, cells
+        self.rows.sheets[sheet] = Sheet(<uint32_t*>address(starts), <uint16_t*>address(cells))
+
     def begin_round(self, bint scores_loss, int64_t first, int64_t last):
         """Prepare these blocks of rows."""
         cdef int64_t block
@@ -79,13 +106,12 @@ cdef class Shard:
     cdef Chunk* chunk
     cdef readonly size_t pointer
 
-    def __init__(self, Scores scores, group_bins, int64_t n_parts, int64_t max_leaves, job):
-        self.owners, self.pointer = [scores, group_bins, job], <size_t>&self.parts
+    def __init__(self, Scores scores, int64_t n_parts, int64_t max_leaves, job):
+        self.owners, self.pointer = [scores, job], <size_t>&self.parts
         n, n_turns = scores.rows.n_rows, 8 * n_parts
         self.chunk = <Chunk*>zeros(self.owners, sizeof(Chunk))
         self.parts = Parts(
-            &scores.rows,
-            Layout(scores.n_columns, len(group_bins), <const int32_t*>address(group_bins)),
+            &scores.rows, scores.rows.layout,
             watch(job), <float*>zeros(self.owners, 4 * n), <uint64_t*>zeros(self.owners, n // 8),
             <uint8_t*>zeros(self.owners, n), <Part*>zeros(self.owners, n_parts * sizeof(Part)),
             n_parts, (n // (n_turns * BLOCK) + 1) * BLOCK,
@@ -111,9 +137,13 @@ cdef class Shard:
         return np.sum([self.parts.each[at].magnitudes for at in range(self.parts.n)], axis=0)
 
     def add_histogram(self, int64_t node, Scales scales, int64_t[::1] out):
+        cdef int64_t first, last = 0
         with nogil:
             reader = reader_of(&self.parts, node, 0, self.parts.n)
-            count_rows(reader, self.chunk, &scales, 0, self.parts.layout.n_groups, &out[0])
+            while last < self.parts.layout.n_groups:
+                first = last
+                last = min(first + self.parts.layout.sheet_groups, self.parts.layout.n_groups)
+                count_rows(reader, self.chunk, &scales, first, last, &out[first * GROUP_SIZE])
 
     def divide(self, int64_t node, int64_t first_child, bytes packed_fork):
         cdef Fork fork

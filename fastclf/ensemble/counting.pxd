@@ -10,9 +10,10 @@ from fastclf._core.simd cimport (
 from fastclf._core.watch cimport stopped
 from fastclf.ensemble.gradients cimport hessians_of, narrow
 from fastclf.ensemble.histograms cimport (
-    BIN_SIZE, GROUP, GROUP_SIZE, MISSING_BIN, Scales, row_offset, row_step,
+    BIN_SIZE, GROUP, GROUP_SIZE, MISSING_BIN, Scales, Sums, plus, row_offset, row_step,
 )
 from fastclf.ensemble.parts cimport Parts, Reader, read_rows
+from fastclf.ensemble.skipping cimport Sheet, count_listed, fill_first_bins, total_so_far
 
 cdef enum:
     # A narrow word has the gradients, then the number of rows, and lowest the hessians.
@@ -36,26 +37,48 @@ cdef struct Chunk:
 cdef inline void count_rows(
     Reader reader, Chunk* chunk, const Scales* scales, int64_t first, int64_t last, int64_t* out
 ) noexcept nogil:
-    """Add the rows to the groups from first to last, which start at `out`."""
+    """Add the rows to the sheet of the groups from first to last, which starts at `out`."""
     cdef const Parts* parts = reader.parts
-    cdef int64_t group, start, n, n_bins = 0
-    for group in range(first, last):
-        n_bins += parts.layout.group_bins[group]
+    cdef Sheet sheet = parts.rows.sheets[first // parts.layout.sheet_groups]
+    cdef Sums sums = total_so_far(&parts.layout, first, out) if sheet.starts else Sums(0, 0)
+    cdef int64_t group
     while not stopped(&parts.watch) and _read(&reader, chunk, scales):
-        start = 0
-        while start < chunk.n:
-            n = _narrow_rows(chunk, start)
-            if n * (last - first) >= 2 * n_bins:
-                _narrow(chunk, start, n)
-                for group in range(first, last):
-                    own = out + (group - first) * GROUP_SIZE
-                    _count_narrow(parts, chunk, start, n, group, scales.hessian_bits, own)
+        if sheet.starts:
+            _widen(chunk, 0, chunk.n, scales)
+            sums = plus(sums, count_listed(sheet, chunk.rows, chunk.words, chunk.n, out))
+        _count_dense(parts, chunk, scales, first, last, out)
+    for group in range(first, last):
+        if parts.layout.is_sparse[group]:
+            own = out + (group - first) * GROUP_SIZE
+            fill_first_bins(own, parts.layout.group_bins[group], sums)
+
+
+cdef inline void _count_dense(
+    const Parts* parts, Chunk* chunk, const Scales* scales, int64_t first, int64_t last,
+    int64_t* out,
+) noexcept nogil:
+    cdef int64_t group, n, start = 0, n_groups = 0, n_bins = 0
+    cdef bint is_narrow
+    for group in range(first, last):
+        if not parts.layout.is_sparse[group]:
+            n_groups, n_bins = n_groups + 1, n_bins + parts.layout.group_bins[group]
+    while n_groups and start < chunk.n:
+        n = _narrow_rows(chunk, start)
+        is_narrow = n * n_groups >= 2 * n_bins
+        if is_narrow:
+            _narrow(chunk, start, n)
+        else:
+            n = min(chunk.n - start, 16 * STRIDE if n == 0 == start else 4 * STRIDE)
+            _widen(chunk, start, n, scales)
+        for group in range(first, last):
+            own = out + (group - first) * GROUP_SIZE
+            if parts.layout.is_sparse[group]:
+                continue
+            if is_narrow:
+                _count_narrow(parts, chunk, start, n, group, scales.hessian_bits, own)
             else:
-                n = min(chunk.n - start, 16 * STRIDE if n == 0 == start else 4 * STRIDE)
-                _widen(chunk, start, n, scales)
-                for group in range(first, last):
-                    _count_wide(parts, chunk, start, n, group, out + (group - first) * GROUP_SIZE)
-            start += n
+                _count_wide(parts, chunk, start, n, group, own)
+        start += n
 
 
 cdef inline void read_few(Reader reader, Chunk* chunk, const Scales* scales) noexcept nogil:

@@ -8,6 +8,8 @@ from fastclf._core.simd cimport (
     LANES, WIDE_LANES, absolute, add, as_integer, as_real, divide, load, load_first, load_wide,
     maximum, mul, shift_left, splat, store, sub, truncate, vf, where_equal, where_less,
 )
+from fastclf.ensemble.histograms cimport Layout
+from fastclf.ensemble.skipping cimport Sheet
 
 cdef enum:
     BLOCK = 1024
@@ -18,6 +20,8 @@ cdef struct Rows:  # those of one machine; the validation rows come last
     int64_t first_row  # its place among the rows of all machines
     const uint8_t* by_column
     const uint8_t* by_row  # the same bins, padded to whole groups; see `row_step`
+    Layout layout
+    Sheet* sheets
     const int32_t* y
     const float* weights  # at most 1; NULL if all are equal
     bint is_binary

@@ -12,7 +12,7 @@ cdef enum:
     SPAN = 8  # groups whose bins share a row's cache line
     MISSING_BIN = 255
     BIN_SIZE = 2 * GROUP
-    GROUP_SIZE = 256 * BIN_SIZE
+    GROUP_SIZE = 261 * BIN_SIZE  # Spare bins keep the groups in different sets of the cache.
 
 cdef struct Sums:
     int64_t gradient
@@ -27,6 +27,8 @@ cdef struct Layout:
     int64_t n_columns
     int64_t n_groups
     const int32_t* group_bins  # the most bins of any column in the group
+    int64_t sheet_groups  # as in sheets.py
+    const uint8_t* is_sparse
 
 cdef struct BinSet:  # as `bytes_in_set` reads it
     uint8_t[32] bits
@@ -70,7 +72,7 @@ cdef inline void combine_groups(
     cdef int64_t i, sign = -<int64_t>subtracts
     for i in range(n_bins * BIN_SIZE):
         out[i] = a[i] + ((b[i] ^ sign) - sign)
-    for i in range(MISSING_BIN * BIN_SIZE, GROUP_SIZE):
+    for i in range(MISSING_BIN * BIN_SIZE, 256 * BIN_SIZE):
         out[i] = a[i] + ((b[i] ^ sign) - sign)
 
 
@@ -84,6 +86,14 @@ cdef inline Sums plus(Sums a, Sums b) noexcept nogil:
 
 cdef inline Sums minus(Sums a, Sums b) noexcept nogil:
     return Sums(a.gradient - b.gradient, a.packed - b.packed)
+
+
+cdef inline Sums group_total(const int64_t* group, int64_t n_bins) noexcept nogil:
+    cdef Sums total = bin_sums(group, 0, MISSING_BIN)
+    cdef int64_t code
+    for code in range(n_bins):
+        total = plus(total, bin_sums(group, 0, code))
+    return total
 
 
 cdef inline int64_t count_of(Sums sums, const Scales* scales) noexcept nogil:

@@ -27,7 +27,7 @@ else:
     _shard = Kernel("fastclf.ensemble._shard")
 
 _POOL_BYTES = 2**28
-_GROUP_SIZE = 4096  # integers, as in histograms.pxd
+_GROUP_SIZE = 4176  # integers, as in histograms.pxd
 _GUESSED_BYTES = 2**20  # Sending a larger histogram takes longer than a call.
 _GUESSES = 2  # the most for each leaf of the tree
 _GUESSED_SHARE = 0.6  # of the remaining splits; the others are often overtaken
@@ -42,7 +42,8 @@ class Partition:
         self._rows, self._subsample, self.n_bins = rows, plan.subsample, bins.n_bins
         self._histograms = np.empty((0, _GROUP_SIZE * len(bins.group_bins)), np.int64)
         most_leaves = (1 + _GUESSES) * plan.max_leaves
-        self._shard = _shard.Shard(rows.kernel, bins.group_bins, 1, most_leaves, Job(1))
+        rows.arrange(bins.group_bins, 1)
+        self._shard = _shard.Shard(rows.kernel, 1, most_leaves, Job(1))
 
     def carry_out(self, orders: list[Order]) -> Any:
         """The result of the last."""

@@ -14,6 +14,7 @@ from fastclf._core.pool import Offer
 from fastclf._core.state import expect_array
 from fastclf._core.threads import Job, for_rows
 from fastclf.ensemble.binning import Bins
+from fastclf.ensemble.sheets import cut_sheets
 from fastclf.tree.structure import Splits
 
 if TYPE_CHECKING:
@@ -82,11 +83,28 @@ class Rows:
         self.scores = np.ascontiguousarray(scores, np.float32)
         self.n_rows, self._is_binary, self._n_jobs = len(y), n_classes == 2, n_jobs
         weights = None if weights is None else weights.astype(np.float32)
+        self._codes = codes
         self._losses = np.zeros((-(-len(y) // _BLOCK), 2))
         self.kernel = _shard.Scores(
             codes, y, weights, self.scores, self._losses, self._is_binary, n_training, first_row
         )
         for_rows(self.kernel.transpose, len(y), len(codes) / 2, n_jobs)
+
+    def arrange(self, group_bins: Array, n_workers: int) -> None:
+        """Call this once, before the first tree."""
+        size, is_sparse = cut_sheets(self._codes, group_bins, n_workers)
+        self.kernel.arrange(group_bins, size, is_sparse)
+
+        def list_sheet(sheet: int) -> None:
+            starts = np.zeros(self.n_rows + 1, np.uint32)
+            write = partial(self.kernel.list_cells, sheet, starts)
+            for_rows(partial(write, None), self.n_rows, 2 * size, self._n_jobs)
+            cells = np.empty(4 * int(starts.cumsum(out=starts)[-1]) + 1, np.uint16)
+            for_rows(partial(write, cells), self.n_rows, 4 * size, self._n_jobs)
+            self.kernel.keep_lists(sheet, starts, cells)
+
+        for sheet in sorted(set((np.flatnonzero(is_sparse) // size).tolist())):
+            list_sheet(sheet)
 
     def begin_round(
         self, scores_loss: bool, begin_all: Callable[[bool], None] | None = None
@@ -127,9 +145,10 @@ class Rounds:
         is_wide = n_parts == 1 or n_groups >= 8 * n_workers
         many_rows = 0 if is_wide else _MERGE_ROWS * n_parts * n_groups
         pool_bytes = max(_MIN_POOL_BYTES, n_cells) // n_growers
+        rows.arrange(group_bins, n_workers)
         self._idle = []
         for _ in range(min(n_growers, n_outputs)):
-            shard = _shard.Shard(rows.kernel, group_bins, n_parts, plan.max_leaves, job)
+            shard = _shard.Shard(rows.kernel, n_parts, plan.max_leaves, job)
             self._idle.append(_boost.Grower(bins, plan, shard, n_workers, many_rows, pool_bytes))
         # A long tree is grown off the calling thread, which then can take Ctrl-C.
         self._lone_work = self._work if n_growers == 1 and self._work > _BRIEF_WORK else 0

@@ -10,8 +10,7 @@ from fastclf.ensemble.crew cimport Crew, share
 from fastclf.ensemble.gains cimport Split, search_group
 from fastclf.ensemble.gradients cimport BLOCK, begin_block
 from fastclf.ensemble.histograms cimport (
-    GROUP, GROUP_SIZE, MISSING_BIN, SPAN, Sums, bin_sums, clear_group, combine_groups, count_of,
-    plus,
+    GROUP, GROUP_SIZE, Sums, clear_group, combine_groups, count_of, group_total,
 )
 from fastclf.ensemble.leaves cimport Leaves, leaf_value, plant, settle, split_next
 from fastclf.ensemble.parts cimport (
@@ -35,7 +34,7 @@ cdef struct Growth:
     int64_t many_rows  # From here on, threads share a node by rows and not by columns. 0 for never.
     int64_t** partials  # for each part, a histogram for each fresh node
     int64_t n_partials  # 0 if the search counts the rows itself
-    int64_t span  # groups per task of the search
+    int64_t span  # groups in a sheet, which is a task of the search
     int64_t n_tasks
     Found* found  # by task
     int64_t** scratch  # by worker: a span of a histogram
@@ -118,7 +117,7 @@ cdef inline void _divide_and_count(void* context, int64_t part, int64_t worker) 
     for side in range(2 if g.n_partials else 0):
         last = 0
         while t.is_counted[side] and last < t.layout.n_groups:
-            first, last = last, min(last + SPAN, t.layout.n_groups)
+            first, last = last, min(last + g.span, t.layout.n_groups)
             out = g.partials[2 * part + side] + first * GROUP_SIZE
             _count(g, side, part, part + 1, first, last, g.chunks + 2 * worker, out)
 
@@ -142,6 +141,7 @@ cdef inline void _search(void* context, int64_t task, int64_t worker) noexcept n
     cdef Split[2] best
     # Few rows are read once, and a group at a time stays in the L1 cache until it is searched.
     cdef bint are_few = not g.n_partials and _most_counted(t) < FEW_ROWS
+    are_few = are_few and not g.parts.rows.sheets[task].starts
     for side in range(2):
         best[side].score, best[side].column = t.least_scores[side], -1
         if are_few and t.is_counted[side]:
@@ -178,7 +178,7 @@ cdef inline void _search_groups(
             elif side and t.is_searched[1] and not t.is_counted[1]:
                 sibling = histograms[0] + (at - first) * GROUP_SIZE
                 combine_groups(group, group, sibling, n_bins, True)
-            total = t.nodes[t.fresh[side]].sums if t.n_nodes > 1 else _total(group, n_bins)
+            total = t.nodes[t.fresh[side]].sums if t.n_nodes > 1 else group_total(group, n_bins)
             if t.n_nodes == 1 and not at:
                 t.nodes[0].sums = total
             if t.is_searched[side]:
@@ -196,14 +196,6 @@ cdef inline void _merge(const Growth* g, int side, int64_t at, int64_t* out) noe
     for part in range(1, g.n_partials):
         combine_groups(out, so_far, g.partials[2 * part + side] + at * GROUP_SIZE, n_bins, False)
         so_far = out
-
-
-cdef inline Sums _total(const int64_t* group, int64_t n_bins) noexcept nogil:
-    cdef Sums total = bin_sums(group, 0, MISSING_BIN)
-    cdef int64_t code
-    for code in range(n_bins):
-        total = plus(total, bin_sums(group, 0, code))
-    return total
 
 
 cdef inline void _end(void* context, int64_t part, int64_t worker) noexcept nogil:

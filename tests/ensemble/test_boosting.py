@@ -109,6 +109,19 @@ def test_sums_do_not_overflow_where_a_few_rows_have_all_the_gradient(isa, n_rare
             assert_allclose(tree.value[node], -0.1 * g[own].sum() / h[own].sum(), 0.03, 1e-3)
 
 
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_columns_that_are_mostly_zero(isa, n_jobs):
+    """They are counted another way than their mirror images, whose zeros are in the last bin."""
+    rng = np.random.default_rng(0)
+    density = np.where(np.arange(150) // 8 % 5 == 2, 1, 0.05)
+    X = rng.integers(1, 9, (6000, 150)) * (rng.random((6000, 150)) < density)
+    y = X @ rng.standard_normal(150) + rng.standard_normal(6000) > 0
+    X = np.where(rng.random(X.shape) < 0.01, np.nan, X)
+    model = Boosting(max_iter=3, max_leaf_nodes=12, min_samples_leaf=100, n_jobs=n_jobs)
+    expected = model.fit(-X, y).decision_function(-X)
+    assert_array_equal(model.fit(X, y).decision_function(X), expected)
+
+
 def test_a_thousand_levels():
     frame, y = table(40_000, n_levels=1000)
     model = Boosting(max_iter=30, random_state=0).fit(frame[:35_000], y[:35_000])
