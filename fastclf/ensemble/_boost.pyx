@@ -17,6 +17,9 @@ from fastclf.ensemble.memory cimport zeros
 from fastclf.ensemble.parts cimport Fork, Parts
 from fastclf.ensemble.steps cimport Found, Growth, begin_round, grow_tree, search
 
+# Shared, as the headers of arrays are a good part of a small tree.
+cdef object _NO_LEVELS = [np.empty(0, np.int32)] * 2
+
 
 cdef class Grower:
     """Grows one tree at a time: on a local `shard`, or by steps from histograms made elsewhere."""
@@ -143,8 +146,10 @@ cdef class Grower:
                 r[at] = self.thresholds[self.bin_starts[split.column] + split.cut]
             else:
                 r[at] = INFINITY
-        levels = np.empty((2, starts[n]), np.int32)
-        w = <int32_t*>address(levels)
+        levels = _NO_LEVELS
+        if starts[n]:
+            levels = np.empty((2, starts[n]), np.int32)
+            w = <int32_t*>address(levels)
         for at in range(n):
             if starts[at] < starts[at + 1]:
                 self._list_levels(&t.nodes[at].split, w + starts[at], w + starts[n] + starts[at])

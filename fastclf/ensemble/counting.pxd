@@ -2,6 +2,7 @@
 # are made there first, which halves the traffic. Both ways give the same integers.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
 from fastclf._core.simd cimport (
     LANES, absolute, add, add_pair, equal, load, load_pair, mul, prefetch, running_sum, splat,
@@ -22,7 +23,7 @@ cdef enum:
     ROOM = (1 << COUNT_BITS) + 128
     FEW_ROWS = 256
     STRIDE = 128  # rows between two checks that the sums fit
-    AHEAD = 24
+    AHEAD = 80  # rows to prefetch, which covers a trip to main memory
 
 cdef struct Chunk:
     int64_t[GROUP * 256] sums  # narrow; zero between uses
@@ -215,13 +216,14 @@ cdef inline void _add_words(
     const int32_t* rows, const int64_t* words, int64_t n, const uint8_t* bins, int64_t step,
     int width, int64_t* sums,
 ) noexcept nogil:
-    cdef const uint8_t* row
     cdef int64_t i, j, word
+    cdef uint64_t codes
     for i in range(n):
         prefetch(bins + rows[i + AHEAD] * step)
-        row, word = bins + rows[i] * step, words[i]
+        memcpy(&codes, bins + rows[i] * step, GROUP)
+        word = words[i]
         for j in range(width):
-            (sums + j)[<int64_t>row[j] * GROUP] += word
+            (sums + j)[(codes >> 8 * j & 255) * GROUP] += word
 
 
 cdef inline void _unpack(
