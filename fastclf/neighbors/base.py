@@ -10,6 +10,7 @@ from fastclf._core.arrays import Array
 from fastclf._core.classifier import Classifier
 from fastclf._core.extras import require
 from fastclf._core.matrix import Csr, Matrix, as_csr, as_dense, check_shape
+from fastclf._core.state import expect_indices
 from fastclf._core.threads import Job, for_rows
 from fastclf.neighbors.indexes import Index, build_index
 from fastclf.neighbors.search import nearest, search, without_own
@@ -123,6 +124,8 @@ class NeighborsBase(Classifier):
 
     def _check_state(self) -> None:
         """Refuse stored rows that would lead a kernel outside their memory."""
+        super()._check_state()
+        expect_indices(self._y, "the labels", np.int32, self._fit_X.shape[0], len(self.classes_))
         X = self._fit_X
         if isinstance(X, Csr):
             self._fit_X = as_csr(X.to_scipy()).canonical()
