@@ -244,6 +244,17 @@ OP vd vd_load_float(const float *p) { LOOP(vd, p[i]); }
 OP vi vi_load_bytes(const uint8_t *p) { LOOP(vi, p[i]); }
 #endif
 
+/* A masked load waits for every cache line under the vector, so this one is no wider than needed. */
+OP vd vd_load_first_float(const float *p, int64_t n) {
+#if defined(SIMD_AVX512)
+    return _mm512_cvtps_pd(_mm256_maskz_loadu_ps((1u << n) - 1, p));
+#elif defined(SIMD_AVX2)
+    return _mm256_cvtps_pd(_mm_maskload_ps(p, _mm256_castsi256_si128(FIRST(p))));
+#else
+    LOOP(vd, i < n ? p[i] : 0);
+#endif
+}
+
 /* ---- Whole numbers, and pairs of them ---- */
 
 #if defined(SIMD_AVX512)

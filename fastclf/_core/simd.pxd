@@ -159,6 +159,8 @@ cdef extern from "simd.h" nogil:
     vi truncate "vf_truncate"(vf a)
     vd load_wide "vd_load_float"(const float* p)
     vd load_wide "vd_load"(const double* p)
+    vd load_tail "vd_load_first_float"(const float* p, int64_t n)  # `load_first`, widened
+    vd load_tail "vd_load_first"(const double* p, int64_t n)
     vi load_bytes "vi_load_bytes"(const uint8_t* p)
     vd load_whole "vd_load_whole"(const int32_t* p)
 

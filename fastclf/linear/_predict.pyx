@@ -5,7 +5,9 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 from fastclf._core.matrix cimport Matrix, address, view
-from fastclf._core.simd cimport WIDE_LANES, add, load, load_wide, mul, real, splat, store, vd
+from fastclf._core.simd cimport (
+    WIDE_LANES, add, load, load_tail, load_wide, mul, real, splat, store, vd,
+)
 from fastclf.linear.outputs cimport (
     add_intercept,
     many_probabilities,
@@ -22,7 +24,6 @@ from fastclf.linear.vectors cimport (
     aligned,
     copy_weights,
     dense_dots,
-    load_tail,
     padded,
     prefetch_bytes,
     prefetch_row,
@@ -210,6 +211,7 @@ cdef void _score_columns(const Task* t, const real* first, int64_t count) noexce
     for j in range(d):
         column = first + j * t.X.column_step
         if row_step == 1:
+            prefetch_bytes(column + count, count * sizeof(real))
             for r in range(count):
                 spare[j * step + r] = column[r]
         else:

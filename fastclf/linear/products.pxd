@@ -4,10 +4,10 @@
 from libc.stdint cimport int64_t
 
 from fastclf._core.simd cimport (
-    WIDE_LANES, absolute, add, fma, largest, load, load_first, load_wide, maximum, real, splat,
-    store, total, vd,
+    WIDE_LANES, absolute, add, fma, largest, load, load_first, load_tail, load_wide, maximum, real,
+    splat, store, total, vd,
 )
-from fastclf.linear.vectors cimport Row, load_tail, prefetch_bytes, value_at
+from fastclf.linear.vectors cimport Row, prefetch_bytes, value_at
 
 cdef struct Magnitudes:
     double sum

@@ -9,11 +9,10 @@ from libc.string cimport memset
 
 from fastclf._core.matrix cimport Matrix
 from fastclf._core.simd cimport (
-    LANES,
     WIDE_LANES,
     add,
     load,
-    load_first,
+    load_tail,
     load_wide,
     maximum,
     minimum,
@@ -76,13 +75,6 @@ cdef inline double value_at(const void* values, bint is_float32, int64_t i) noex
     return (<const float*>values)[i] if is_float32 else (<const double*>values)[i]
 
 
-cdef inline vd load_tail(const real* values, int64_t n) noexcept nogil:
-    """Up to WIDE_LANES values, and then zeros."""
-    cdef real[LANES] whole
-    store(&whole[0], load_first(values, n))
-    return load_wide(&whole[0])
-
-
 cdef inline void widen(const real* values, int64_t n, double* out) noexcept nogil:
     """Only whole vectors are stored: loading one back from separate values would stall."""
     cdef int64_t j = 0
@@ -136,7 +128,9 @@ cdef inline void prefetch_bytes(const void* first, int64_t n) noexcept nogil:
 
 cdef inline void prefetch_row(const Matrix* X, int64_t i) noexcept nogil:
     cdef Row row = stored_row(X, i)
-    prefetch_bytes(row.values, row.length * (4 if row.is_float32 else 8))
+    # The last vector of a dense row waits for all the memory under it.
+    cdef int64_t n_read = row.length if row.columns else padded(row.length)
+    prefetch_bytes(row.values, n_read * (4 if row.is_float32 else 8))
     if row.columns:
         prefetch_bytes(row.columns, row.length * 4)
 

@@ -9,7 +9,8 @@ from libc.stdint cimport int32_t, int64_t
 
 from fastclf._core.matrix cimport Matrix, address, view
 from fastclf._core.simd cimport (
-    WIDE_LANES, absolute, add, load, load_wide, maximum, mul, real, splat, store, sub, vd,
+    WIDE_LANES, absolute, add, load, load_tail, load_wide, maximum, mul, real, splat, store, sub,
+    vd,
 )
 
 cdef enum:
@@ -111,8 +112,12 @@ cdef inline double _dense_sum(
             at = j + v * WIDE_LANES
             wide[v] = join_term(kind, wide[v], load(a + at), load_wide(b + at))
     for v in range(SUMS // WIDE_LANES):
+        at = whole + v * WIDE_LANES
+        if at < n and kind != MINKOWSKI:
+            j = min(n - at, <int64_t>WIDE_LANES)
+            wide[v] = join_term(kind, wide[v], load_tail(a + at, j), load_tail(b + at, j))
         store(&sums[v * WIDE_LANES], wide[v])
-    for j in range(whole, n):
+    for j in range(n if kind == MINKOWSKI else 0):
         sums[j % SUMS] = join(kind, sums[j % SUMS], term(kind, p, a[j], b[j]))
     return _joined(kind, sums)
 
