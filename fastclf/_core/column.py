@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from fastclf._core.arrays import Array
+
+_ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d(\s*$|[T ]\d\d:)")
 
 
 @dataclass
@@ -89,6 +92,16 @@ class Column:
             if all(issubclass(found, family) for found in types):
                 return name
         return "text"
+
+    def spells_dates(self) -> bool:
+        """Whether every value is text in the one spelling of dates that has a single meaning."""
+        if not all(isinstance(value, str) and _ISO_DATE.match(value) for value in self.values):
+            return False
+        try:
+            self.times("dates")
+        except ValueError:
+            return False
+        return True
 
     def numbers(self, advice: str = "") -> Array:
         """One number per row, NaN where missing. Text is read if it spells a number."""

@@ -35,6 +35,8 @@ class Levels:
     def learn(cls, column: Column, measured: bool = False) -> "Levels | None":
         """None for a column that is fine as floats."""
         holds = column.holds()
+        if holds == "text" and not column.is_category and column.spells_dates():
+            holds = "dates"
         if column.is_category or holds == "text":
             values = list(dict.fromkeys(map(_plain, column.factorized()[0])))
             if not column.is_ordered:

@@ -21,8 +21,11 @@ def offered_by(model: Any) -> list[str]:
 
 
 def outputs_of(model: Any, X: Any, classes: Array, needs: Collection[str]) -> Outputs:
-    """The outputs in `needs`. The model may have been fitted on only some of `classes`."""
-    if missing := set(needs) - {*offered_by(model), "model"}:
+    """The outputs in `needs`. The model may have been fitted on only some of `classes`.
+
+    "decisions" are the values of `decision_function`, and "scores" what best ranks the rows.
+    """
+    if missing := set(needs) - {*offered_by(model), "model", "decisions"}:
         raise ValueError(
             f"This metric needs {min(missing)}, but {type(model).__name__} has no predict_proba"
             + ("." if "probabilities" in missing else " or decision_function.")
@@ -30,14 +33,16 @@ def outputs_of(model: Any, X: Any, classes: Array, needs: Collection[str]) -> Ou
     if hasattr(model, "_last_step_and_input"):
         model, X = model._last_step_and_input(X)  # a pipeline transforms X only once
     outputs: Outputs = {}
-    decides = "scores" in needs and hasattr(model, "decision_function")
+    # A softmax's raw scores rank the classes within a row, but not the rows within a class.
+    is_relative = len(classes) > 2 and hasattr(model, "predict_proba")
+    decides = "scores" in needs and hasattr(model, "decision_function") and not is_relative
     if "probabilities" in needs or ("scores" in needs and not decides):
         proba = _widened(model, model.predict_proba(X), classes, 0.0)
         outputs |= {"probabilities": proba, "scores": proba}
-    if decides:
+    if decides or "decisions" in needs:
         values = np.asarray(model.decision_function(X))
         values = np.column_stack([-values, values]) if values.ndim == 1 else values
-        outputs["scores"] = _widened(model, values, classes, -np.inf)
+        outputs["scores" if decides else "decisions"] = _widened(model, values, classes, -np.inf)
     if "labels" in needs:
         if "probabilities" in outputs and getattr(model, "_predicts_likeliest", False):
             outputs["labels"] = outputs["probabilities"].argmax(axis=1).astype(np.int32)

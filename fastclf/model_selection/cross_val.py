@@ -18,7 +18,7 @@ _NEEDS = {
     "predict": "labels",
     "predict_proba": "probabilities",
     "predict_log_proba": "probabilities",
-    "decision_function": "scores",
+    "decision_function": "decisions",
 }
 
 

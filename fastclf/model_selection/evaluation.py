@@ -75,9 +75,6 @@ class Evaluation(Tabular):
         self._held, tested = problem.held, problem.folds.rows
         self._units = tested if problem.groups is None else problem.groups[tested]
         self._outputs = {kind: run.output(kind) for kind in run.folds[0].outputs}
-        if len(problem.classes) > 2 and "probabilities" in self._outputs:
-            # A softmax's raw scores rank the classes within a row, but not the rows within a class.
-            self._outputs["scores"] = self._outputs["probabilities"]
         self._order = tested.argsort(kind="stable")
         self.classes: Array = problem.classes
         self.rows: Array = tested[self._order]

@@ -126,9 +126,7 @@ def _curves(plot: str, source: Any, data: tuple[Any, ...], pos_label: Any, weigh
         if not hasattr(source, "classes_"):
             source.predict(data[0])  # raises the model's own error for not being fitted
         classes = as_labels(source.classes_)
-        is_shared = len(classes) > 2 and hasattr(source, "predict_proba")  # as in `Evaluation`
-        kind = "probabilities" if is_shared else "scores"
-        scores = outputs_of(source, data[0], classes, [kind])[kind]
+        scores = outputs_of(source, data[0], classes, ["scores"])["scores"]
         rows = encode_scored(data[1], scores, weights, "X")
         if (codes_in(classes, rows.classes) < 0).all():
             raise ValueError(f"y has none of the model's classes, such as {classes.item(0)!r}.")

@@ -155,6 +155,17 @@ def test_dates_compare_across_units_zones_and_iso_text():
         model._encode({"t": "01/02/2020"})
 
 
+def test_iso_text_is_learned_as_dates():
+    days = np.datetime64("2020-01-01") + np.arange(0, 400, 2)
+    y = np.arange(len(days)) >= 100
+    model = DecisionTreeClassifier().fit({"day": [*days.astype(str)[:-1], None]}, y)
+    assert model.predict({"day": ["2020-02-03", "2022-01-01 10:30"]}).tolist() == [False, True]
+    for text, declared in ("2020-13-45", None), ("2020-01-01-A", None), ("2020-01-01", ["day"]):
+        model = DecisionTreeClassifier(categorical_features=declared)
+        model.fit({"day": [*days.astype(str)[:-1], text]}, y)
+        assert model.predict({"day": "any text"}).shape == (1,)
+
+
 @pytest.mark.parametrize("declared", [[1], [False, True], np.array([1])])
 def test_an_array_can_declare_categories(declared):
     model = fitted(np.array([[0.5, 7], [1.5, -3], [2.5, nan]]), TakesTables(declared))

@@ -215,3 +215,5 @@ def test_the_auc_of_many_classes_ranks_by_probability():
     result = evaluate(LogisticRegression(), X, middle)
     assert result.score("roc_auc") == pytest.approx(result.score("roc_auc_ovr"))
     assert result.score("roc_auc") > 0.95
+    assert cross_val_score(LogisticRegression(), X, middle, scoring="roc_auc").min() > 0.95
+    assert cross_val_predict(LogisticRegression(), X, middle, method="decision_function").min() < 0
