@@ -138,7 +138,7 @@ class Parser:
         table = self._typed(block)
         quote = self.parsing.quote_char
         # A block may end inside a quoted cell, which then ends in a line break too.
-        if quote and quote.encode() in block and has_line_breaks(table, b"\n" not in block):
+        if quote and quote.encode() in block and has_line_breaks(table):
             raise Tangled(0)
         kinds = zip(self.names, table.schema.types, strict=True)
         whole = [name for name, kind in kinds if kind.id == _WHOLE.id]
@@ -235,11 +235,10 @@ def blank_rows(table: Any) -> Any:
     return is_blank
 
 
-def has_line_breaks(table: Any, or_returns: bool) -> bool:
-    """`or_returns` is for a file whose lines end in a carriage return alone."""
+def has_line_breaks(table: Any) -> bool:
     columns = (cells for cells in pa.table(table).columns if cells.type == _TEXT)
     texts = (chunk.buffers()[2].to_pybytes() for cells in columns for chunk in cells.chunks)
-    return any(b"\n" in text or (or_returns and b"\r" in text) for text in texts)
+    return any(b"\n" in text or b"\r" in text for text in texts)
 
 
 def _distinct(schemas: Iterator[Any]) -> list[Any]:

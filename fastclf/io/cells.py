@@ -50,6 +50,9 @@ class Typist:
         done = plain | {k: cells for k, cells in tidy.items() if not self.readings[k].is_numeric}
         rest = {name: tidy.get(name, cells) for name, cells in texts.items() if name not in done}
         columns = columns | done | _by_column(self._converted, rest)
+        for name in new:
+            if columns[name].type == pa.int64() and not self._shown:
+                del self.marks[name]  # whole numbers leave it to a later batch
         for name in columns.keys() & self.options.categorical:
             columns[name] = pc.dictionary_encode(columns[name])
         return columns
@@ -77,7 +80,7 @@ class Typist:
             if parsed[name].type == pa.float64():
                 self._has_fractions.add(name)
                 self._shown.add(self.decimal)
-            self.marks[name] = self.decimal
+                self.marks[name] = self.decimal
 
     def _plain(self, columns: dict[str, Any]) -> dict[str, Any]:
         """The short cut: columns of numbers as programs write them, if no comma casts doubt."""
@@ -118,11 +121,11 @@ class Typist:
                 self.readings[name] = self._reading(name, cells) if is_open else Reading("category")
             elif reading.kind == "number":
                 fits[name] = numbers.decimal_marks(cells) or "."
-        shown = self._shown | {marks for marks in fits.values() if len(marks) == 1}
+        self._shown |= {marks for marks in fits.values() if len(marks) == 1}
         self.marks |= dict.fromkeys(columns, ".")
         for name, marks in fits.items():
             cells = columns[name]
-            self.marks[name] = mark = self._mark(name, cells, marks, shown)
+            self.marks[name] = mark = self._mark(name, cells, marks, self._shown)
             if name not in self.readings:
                 is_number = numbers.as_numbers(cells, mark) is not None
                 self.readings[name] = Reading("number") if is_number else self._reading(name, cells)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any, NamedTuple
 
 from fastclf._core.extras import require
@@ -32,6 +32,8 @@ _CODECS = {
     "zstd": rb"\(\xb5/\xfd",
     "lz4": rb'\x04"M\x18',
 }
+_ASCII = bytes(range(128)).decode()
+_UNDECODED = re.compile("[\udc80-\udcff]")  # what "surrogateescape" makes of a byte
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 
@@ -42,20 +44,37 @@ class TextFile:
     path: str
     encoding: str
     lines: list[str]
+    is_assumed: bool = False  # the encoding, as the first lines are ASCII
 
     @classmethod
     def open(cls, path: str, encoding: str | None) -> "TextFile":
         with _unpacked(path) as stream:
             head = stream.read(_HEAD_BYTES)
-        if not (encoding := encoding or _encoding_of(head)):
+        # The detector takes 60 ms to load.
+        is_assumed = not encoding and head.isascii() and b"\0" not in head
+        if not (encoding := "utf-8" if is_assumed else encoding or _encoding_of(head)):
             raise ValueError("it is not text. Set `format`, or `encoding`.")
-        file = cls(path, encoding, [])
+        file = cls(path, encoding, [], is_assumed)
         with file.text() as text:
             file.lines = text.readlines(_HEAD_BYTES)
         return file
 
-    def text(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(_unpacked(self.path), self.encoding, newline="")
+    def text(self, errors: str = "strict") -> io.TextIOWrapper:
+        return io.TextIOWrapper(_unpacked(self.path), self.encoding, errors, newline="")
+
+    def settle_encoding(self) -> None:
+        """If it was assumed, go by the first character beyond ASCII, wherever that is."""
+        if self.is_assumed:
+            with self.text("surrogateescape") as text:
+                parts = iter(partial(text.read, BLOCK_BYTES), "")
+                part = next(filterfalse(str.isascii, parts), "")
+            if _UNDECODED.match(part.lstrip(_ASCII)):
+                self.encoding = "cp1252"
+
+    def first_undecoded(self) -> int:
+        """The number of the first line that is not in the encoding."""
+        with self.text("surrogateescape") as text:
+            return next((n for n, line in enumerate(text, 1) if _UNDECODED.search(line)), 1)
 
     def utf8(self, start: int) -> Any:
         """A stream of the text as UTF-8, from that byte of it."""
@@ -99,8 +118,6 @@ def _unpacked(path: str) -> Any:
 
 
 def _encoding_of(head: bytes) -> str | None:
-    if head.isascii() and b"\0" not in head:  # the detector takes 60 ms to load
-        return "utf-8"
     detect = require("chardet", "cli").detect
     rules = {"include_encodings": _ENCODINGS, "no_match_encoding": "utf-8"}
     return detect(head, max_bytes=_HEAD_BYTES, **rules)["encoding"]
@@ -154,6 +171,7 @@ class Delimited:
             return
         except Tangled as rest:
             start = self._start + (0 if is_whole else rest.start)
+        self.file.settle_encoding()
         yield from gathered(self._in_sequence(start, is_whole), is_whole)
 
     def _parsing(self, spans_lines: bool) -> Any:
@@ -173,7 +191,7 @@ class Delimited:
         try:
             for batch in self.file.batches(self.layout.names, start, parsing, is_whole):
                 # A stray quote mark swallows the lines after it, and pyarrow lets that pass.
-                if not is_checked and has_line_breaks(batch, self.file.lines[0].endswith("\r")):
+                if not is_checked and has_line_breaks(batch):
                     self._check()
                     is_checked = True
                 is_blank = blank_rows(batch)
@@ -200,6 +218,11 @@ class Delimited:
                             f"{self.dialect.separator.join(row)[:60]!r}. Mend or remove it."
                         )
                     line = self._n_skipped + reader.line_num + 1
+            except UnicodeDecodeError:
+                raise ValueError(
+                    f"line {self.file.first_undecoded()} is not {self.file.encoding} text. "
+                    "Mend it, or set `encoding`."
+                ) from None
             except csv.Error:
                 raise ValueError(
                     f"line {line} opens a quote that does not close at the end of a cell. "

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from fastclf.io import batching, blocks, iter_batches, read_table
+from fastclf.io import batching, blocks, delimited, iter_batches, read_table
 
 N_ROWS = 700  # more than the parser looks at beforehand
 COLUMNS = {
@@ -103,3 +103,45 @@ def test_numbers_are_in_one_piece_even_if_the_rows_were_underestimated(tmp_path)
 def test_a_number_that_stands_for_a_missing_value(tmp_path):
     (path := tmp_path / "t.csv").write_text("a,b\n1, -999\n-999,2.5\n")
     assert read_table(path, missing=["-999"]).to_pydict() == {"a": [1, None], "b": [None, 2.5]}
+
+
+def streamed(path):
+    return [row for part in iter_batches(path) for row in part.to_pylist()]
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+@pytest.mark.parametrize("note", ["plain", '"two\nlines"'])
+@pytest.mark.parametrize("late", ["1,500", "1,5"])
+def test_whole_numbers_settle_no_decimal_mark(tmp_path, separator, note, late):
+    rows = [["a", "b", "note"], *([str(k), str(k), "plain"] for k in range(2000))]
+    rows[2][2], rows[900][1], rows[1900][0] = note, "0,25", late
+    (path := tmp_path / "t.csv").write_text("\n".join(map(separator.join, rows)))
+    assert streamed(path) == read_table(path).to_pylist()
+    assert streamed(path)[1899]["a"] == 1.5
+
+
+def test_a_stray_quote_among_mixed_line_ends(tmp_path):
+    content = lines((600, 4, '"x'))
+    (path := tmp_path / "t.csv").write_bytes(
+        f"{content[0]}\r\n".encode() + "\r".join(content[1:]).encode()
+    )
+    for read in read_table, streamed:
+        with pytest.raises(ValueError, match="line 602 opens a quote"):
+            read(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr(delimited, "_HEAD_BYTES", 2000)
+    (path := tmp_path / "t.csv").write_text("\n".join(lines((600, 3, "café"))), encoding)
+    assert streamed(path) == read_table(path).to_pylist()
+    assert streamed(path)[600]["word"] == "café"
+
+
+def test_a_late_byte_of_another_encoding_is_placed(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "_HEAD_BYTES", 2000)
+    content = "\n".join(lines((400, 3, "café")) + lines()[1:]).encode()
+    (path := tmp_path / "t.csv").write_bytes(content + b"\n1,2,3,caf\xe9,01")
+    for read in read_table, streamed:
+        with pytest.raises(ValueError, match=r"line 1402 is not utf-8.*`encoding`"):
+            read(path)
