@@ -43,7 +43,7 @@ cdef class Sieve:
     cdef Test* tests
     cdef int64_t[::1] starts  # by tree; it has one value more than tests
     cdef double[::1] values
-    cdef BinSet* sets  # for each test of a category, its place and the bins that go right
+    cdef BinSet* sets  # for each test of a category, the bins that go right
 
     def __init__(self, trees, bins, const int32_t[::1] slots, const uint8_t[::1] cuts):
         cdef int64_t node, at, tree_at, first_node = 0, n = 0, n_tables = 0
@@ -72,8 +72,7 @@ cdef class Sieve:
                 places[a.first_child[node]] = places[node]
                 places[a.first_child[node] + 1] = n - self.starts[tree_at]
                 if a.level_starts[node] < a.level_starts[node + 1]:
-                    test.table, right, n_tables = n_tables, self.sets + n_tables + 1, n_tables + 2
-                    flip_bin(self.sets + test.table, test.place)
+                    test.table, right, n_tables = n_tables, self.sets + n_tables, n_tables + 1
                     memset(right, 255 * a.missing_branch[node], sizeof(BinSet))
                 for at in range(a.level_starts[node], a.level_starts[node + 1]):
                     code = level_bins[bin_starts[test.slot] + a.levels[at]]
@@ -91,8 +90,7 @@ cdef class Sieve:
         cdef int64_t n_rows = codes.shape[1], n_outputs = out.shape[1], tree, n, start = 0
         with nogil:
             while start < n_rows:
-                n = n_rows - start
-                n = min(n, BLOCK if n > 3 * BLOCK // 4 else BLOCK // 2)
+                n = min(n_rows - start, BLOCK)
                 for tree in range(first, min(first + n_outputs, last)):
                     _add_output(
                         self, bins + start, n_rows, tree, last, n,
@@ -156,7 +154,7 @@ cdef class Lookout:
                 key = (code if code < n_bins - 1 else MISSING_BIN) + test.shift
                 goes_right = key > test.cut
                 if test.table >= 0:
-                    goes_right = has_bin(sieve.sets + test.table + 1, <uint8_t>(key - test.shift))
+                    goes_right = has_bin(sieve.sets + test.table, <uint8_t>(key - test.shift))
                 table[code * self.masks.step] &= ~(left if goes_right else right)
 
     def answer(self, X, int wanted, classes):
@@ -222,11 +220,10 @@ cdef void _add_output(
 cdef inline void _sift(
     Sieve sieve, int64_t tree, const uint8_t* bins, int64_t column_step, int64_t size, uint8_t* out
 ) noexcept nogil:
-    cdef uint8_t[BLOCK] places, moved
+    cdef uint8_t[BLOCK] places, looked_up
     cdef const uint8_t* column
-    cdef const BinSet* sets
-    cdef uint64_t here
-    cdef uint8_t key, moves, new_place = 0
+    cdef const uint8_t* right
+    cdef uint8_t key, moves, rise, new_place = 0
     cdef int64_t i, at
     cdef Test test
     memset(places, 0, size)
@@ -234,15 +231,14 @@ cdef inline void _sift(
         test, new_place = sieve.tests[at], new_place + 1
         column = bins + test.slot * column_step
         if test.table >= 0:
-            sets = sieve.sets + test.table
-            memcpy(moved, places, size)  # A copy lets `places` stay in registers.
+            right = sieve.sets[test.table].bits
+            memset(looked_up, 0, size)
             for i in range(0, size, 64):
-                here = bytes_in_set(moved + i, sets[0].bits, ~<uint64_t>0)
-                fill_bytes(moved + i, new_place, bytes_in_set(column + i, sets[1].bits, here))
-            memcpy(places, moved, size)
-            continue
+                fill_bytes(looked_up + i, 1, bytes_in_set(column + i, right, ~<uint64_t>0))
+            column, test.shift, test.cut = looked_up, 0, 0
+        rise = new_place - test.place
         for i in range(size):
             key = column[i] + test.shift
             moves = (places[i] == test.place) & (key > test.cut)
-            places[i] = new_place if moves else places[i]
+            places[i] += rise & -moves
     memcpy(out, places, size)
