@@ -55,9 +55,16 @@ class TextFile:
         if not (encoding := "utf-8" if is_assumed else encoding or _encoding_of(head)):
             raise ValueError("it is not text. Set `format`, or `encoding`.")
         file = cls(path, encoding, [], is_assumed)
-        with file.text() as text:
-            file.lines = text.readlines(_HEAD_BYTES)
+        try:
+            file._read_lines()
+        except UnicodeDecodeError:  # decoding runs a little beyond the head
+            file.settle_encoding()
+            file._read_lines()
         return file
+
+    def _read_lines(self) -> None:
+        with self.text() as text:
+            self.lines = text.readlines(_HEAD_BYTES)
 
     def text(self, errors: str = "strict") -> io.TextIOWrapper:
         return io.TextIOWrapper(_unpacked(self.path), self.encoding, errors, newline="")

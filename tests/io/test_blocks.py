@@ -131,11 +131,12 @@ def test_a_stray_quote_among_mixed_line_ends(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_the_first_accent_may_come_late(tmp_path, monkeypatch, encoding):
+@pytest.mark.parametrize("row", [100, 600])
+def test_the_first_accent_may_come_late(tmp_path, monkeypatch, encoding, row):
     monkeypatch.setattr(delimited, "_HEAD_BYTES", 2000)
-    (path := tmp_path / "t.csv").write_text("\n".join(lines((600, 3, "café"))), encoding)
+    (path := tmp_path / "t.csv").write_text("\n".join(lines((row, 3, "café"))), encoding)
     assert streamed(path) == read_table(path).to_pylist()
-    assert streamed(path)[600]["word"] == "café"
+    assert streamed(path)[row]["word"] == "café"
 
 
 def test_a_late_byte_of_another_encoding_is_placed(tmp_path, monkeypatch):
