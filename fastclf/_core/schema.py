@@ -86,7 +86,7 @@ class Schema:
             if (
                 type(X) is np.ndarray
                 and X.shape[1:] == (self.n_columns,)
-                and (X.dtype is FLOAT64 or X.dtype is FLOAT32)
+                and X.dtype in (FLOAT64, FLOAT32)
                 and (flags := X.flags).c_contiguous
                 and flags.aligned
                 and len(X)

@@ -1,5 +1,6 @@
 """What linear models share. To predict, all they need is `coef_` and `intercept_`."""
 
+from bisect import bisect_left
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -141,7 +142,7 @@ class LinearClassifier(Classifier):
     def _weights(self) -> tuple[Array, Array]:
         """`coef_` and `intercept_` as kernels take them. Users may have assigned either."""
         coef = self.coef_
-        if type(coef) is not np.ndarray or not (coef.dtype is FLOAT64 or coef.dtype is FLOAT32):
+        if type(coef) is not np.ndarray or coef.dtype not in (FLOAT64, FLOAT32):
             coef = self._converted(coef)
         intercept = np.ascontiguousarray(self.intercept_, coef.dtype)
         n = len(self.classes_)
@@ -175,12 +176,15 @@ class LinearClassifier(Classifier):
         else:
             width = n if output == SCORES else len(self.classes_)
             out = np.empty((n_rows, width), np.promote_types(matrix.dtype, coef.dtype))
+        task = partial(_predict.predict, matrix, coef, intercept, output, out)
         if n_rows == 1:
-            is_finite = _predict.predict(matrix, coef, intercept, output, out, 0, 1)
+            is_finite = task(0, 1)
         else:
-            task = partial(_predict.predict, matrix, coef, intercept, output, out)
             is_finite = all(for_rows(task, n_rows, row_work(matrix, n), self.n_jobs))
         if not is_finite:
             self._require_finite(matrix)
-            raise ValueError("A score overflows: X or coef_ holds values that are too large.")
+            row = bisect_left(range(n_rows), True, key=lambda last: not task(0, last + 1))
+            raise ValueError(
+                f"A score overflows in row {row}: X or coef_ holds values that are too large."
+            )
         return out

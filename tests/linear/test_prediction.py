@@ -84,8 +84,8 @@ def test_bad_rows_and_weights_are_named():
     model = with_weights([[0, 1e300]], [0])
     with pytest.raises(ValueError, match="NaN in row 1, column 0"):
         model.predict([[0, 0], [np.nan, 0]])
-    with pytest.raises(ValueError, match="overflows"):
-        model.predict([[0, 1e300]])
+    with pytest.raises(ValueError, match="overflows in row 2"):
+        model.predict([[0, 0], [0, 1], [0, 1e300], [0, 0]])
     model.coef_ = np.ones((1, 5))
     with pytest.raises(ValueError, match="must have the shapes"):
         model.predict([[0, 0]])
