@@ -6,9 +6,10 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
+from fastclf._core.lone_row cimport view_row
 from fastclf._core.matrix cimport Matrix, address, view
 from fastclf._core.simd cimport real
-from fastclf.ensemble.answers cimport LABELS, MOST_SUMS, answer_of, chances, likeliest, view_row
+from fastclf.ensemble.answers cimport LABELS, MOST_SUMS, answer_of, chances, likeliest
 from fastclf.ensemble.descent cimport (
     FLAG_BITS, TILE_SHIFT, Format, Lookup, Packed, add_row, add_tile, fetch, format_for,
 )

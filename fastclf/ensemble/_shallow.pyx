@@ -9,9 +9,10 @@ import numpy as np
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from fastclf._core.lone_row cimport view_row
 from fastclf._core.matrix cimport Matrix, address
 from fastclf._core.simd cimport LANES, bytes_in_set, fill_bytes
-from fastclf.ensemble.answers cimport MOST_SUMS, answer_of, view_row
+from fastclf.ensemble.answers cimport MOST_SUMS, answer_of
 from fastclf.ensemble.fans cimport bin_of
 from fastclf.ensemble.histograms cimport MISSING_BIN, BinSet, flip_bin, has_bin
 from fastclf.ensemble.masks cimport MASK_BITS, Masks, add_reached

@@ -7,9 +7,12 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
 from fastclf._core.finite cimport all_finite_values
+from fastclf._core.lone_row cimport view_row
 from fastclf._core.matrix cimport Matrix, address, view
 from fastclf._core.simd cimport prefetch, real
 from fastclf.tree.values cimport level_branch
+
+cdef object ndarray = np.ndarray
 
 cdef enum:
     BLOCK = 64  # rows that descend together, so that their cache misses overlap
@@ -92,12 +95,12 @@ cdef class Walker:
             self.sparse_memory, self.slots, self.n_slots = steps, slots, len(used) + IDLE_SLOTS
             self.sparse_steps = <const Step*>address(steps)
 
-    def leaf(self, X):
-        """The leaf of a single dense row. -1 for any other X, and if the row holds an infinity."""
-        cdef Matrix m = view(X)
+    def leaf(self, X, int64_t n_columns):
+        """The leaf of an array of one row of so many floats, without infinity. Otherwise -1."""
+        cdef Matrix m
         cdef Py_ssize_t found = -1
         cdef bint is_finite
-        if m.n_rows != 1 or m.row_starts:
+        if not view_row(X, n_columns, ndarray, &m):
             return found
         if m.is_float32:
             is_finite = _walk(self, &m, <const float*>m.values, <float*>NULL, &found, 0, 1)

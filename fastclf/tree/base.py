@@ -71,15 +71,14 @@ class BaseTree(Classifier):
 
     def predict(self, X: Any) -> Array:
         """The heaviest class in each row's leaf or, with `cost`, the cheapest prediction."""
-        matrix = self._encode(X)
-        return self._look_up(matrix, self._predictor().labels)
+        return self._answer(X, self._predictor().labels)
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's share of the training weight in each row's leaf."""
-        matrix = self._encode(X)
+        self._require_fitted()
         if "shares" not in self._cache:
             self._cache["shares"] = self.tree_.shares()
-        return self._look_up(matrix, self._cache["shares"])
+        return self._answer(X, self._cache["shares"])
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`: minus infinity for a class that the leaf lacks."""
@@ -199,12 +198,18 @@ class BaseTree(Classifier):
             return weights.argmax(axis=1)
         return np.einsum("nt,tp->np", weights, self._regret).argmin(axis=1)
 
-    def _look_up(self, matrix: Matrix, by_node: Array) -> Array:
+    def _answer(self, X: Any, by_node: Array) -> Array:
         """What `by_node` holds for each row's leaf."""
+        walker, schema = self._predictor().walker, self._schema
+        # Without categories, floats are their own encoding.
+        if schema.coded or (leaf := walker.leaf(X, schema.n_columns)) < 0:
+            matrix = self._encode(X)
+            if (leaf := walker.leaf(matrix, schema.n_columns)) < 0:
+                return self._look_up(matrix, by_node)
+        return by_node[leaf : leaf + 1].copy()
+
+    def _look_up(self, matrix: Matrix, by_node: Array) -> Array:
         walker, _, steps = self._predictor()
-        leaf = walker.leaf(matrix)
-        if leaf >= 0:
-            return by_node[leaf : leaf + 1].copy()
         n_rows, n_columns = matrix.shape
         out = np.empty((n_rows, *by_node.shape[1:]), by_node.dtype)
 
@@ -225,13 +230,17 @@ class BaseTree(Classifier):
         return self._look_up(matrix, self._cache["nodes"])
 
     def _predictor(self) -> _Predictor:
-        if "predictor" not in self._cache:
-            visits = self.tree_.n_node_samples
-            self._cache["predictor"] = _Predictor(
-                _walk.Walker(self.tree_),
-                self.classes_[self._node_codes()],
-                float(visits.sum() / visits[0]),
-            )
+        try:
+            return self._cache["predictor"]
+        except (AttributeError, KeyError):
+            pass
+        self._require_fitted()
+        visits = self.tree_.n_node_samples
+        self._cache["predictor"] = _Predictor(
+            _walk.Walker(self.tree_),
+            self.classes_[self._node_codes()],
+            float(visits.sum() / visits[0]),
+        )
         return self._cache["predictor"]
 
 

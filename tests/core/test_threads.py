@@ -37,11 +37,14 @@ def test_the_caller_finishes_a_job_whose_threads_are_refused(work, monkeypatch):
 
 @pytest.mark.parametrize("work", [1e6, LONG])
 def test_jobs_in_a_row_reuse_the_same_threads(work):
+    def count():
+        return sum(thread.name == "fastclf" for thread in threading.enumerate())
+
     Job(3).map(abs, range(4), work)
-    before = threading.active_count()
+    before = count()
     for _ in range(500):
         Job(3).map(abs, range(4), work)
-    assert threading.active_count() <= before + 2
+    assert count() == before
 
 
 def test_jobs_run_after_the_main_thread_has_ended():
