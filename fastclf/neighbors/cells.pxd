@@ -1,4 +1,4 @@
-# A cell of the screen: its rows as panels of bytes, with what the bounds in _screen.pyx need.
+# A cell of the screen: its rows as panels of bytes, with what bounds.pxd needs.
 
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t
