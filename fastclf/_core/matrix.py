@@ -10,7 +10,7 @@ from fastclf._core.arrays import Array
 from fastclf._core.dispatch import Kernel
 from fastclf._core.params import is_integer
 from fastclf._core.state import expect, expect_array, expect_indices
-from fastclf._core.threads import for_rows
+from fastclf._core.threads import for_blocks, for_rows
 
 if TYPE_CHECKING:
     from fastclf._core import _checks, _transpose
@@ -128,12 +128,8 @@ def _is_plain(column: Array, dtype: np.dtype[Any]) -> bool:
 
 
 def _transposed(columns: list[Array] | Array, out: Array, n_jobs: int | None) -> Array:
-    fill, n_rows = partial(_transpose.fill_rows, columns, out), len(out)
-
-    def fill_blocks(first: int, last: int) -> None:
-        fill(first * _TALL, min(last * _TALL, n_rows))
-
-    for_rows(fill_blocks, -(-n_rows // _TALL), 0.5 * min(_TALL, n_rows) * out.shape[1], n_jobs)
+    fill = partial(_transpose.fill_rows, columns, out)
+    for_blocks(fill, len(out), _TALL, 0.5 * out.shape[1], n_jobs)
     return out
 
 
@@ -142,11 +138,11 @@ def _by_blocks(
 ) -> None:
     step = max(min_rows, _BLOCK_VALUES // out.shape[1])
 
-    def fill_blocks(first: int, last: int) -> None:
-        for block in range(first, last):
-            fill(slice(block * step, (block + 1) * step))
+    def fill_blocks(start: int, stop: int) -> None:
+        for first in range(start, stop, step):
+            fill(slice(first, first + step))
 
-    for_rows(fill_blocks, -(-len(out) // step), min(step, len(out)) * out.shape[1], n_jobs)
+    for_blocks(fill_blocks, len(out), step, out.shape[1], n_jobs)
 
 
 def as_csr(X: Any) -> Csr:

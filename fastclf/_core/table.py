@@ -156,7 +156,8 @@ def _from_frame(X: Any) -> Table:
 
     frame = nw.from_native(X, eager_only=True)
     names = tuple(frame.columns)
-    if {str(dtype).lower() for dtype in number_types(X) or "?"} <= {"float32", "float64"}:
+    types = number_types(X)
+    if types and all(str(dtype).lower() in ("float32", "float64") for dtype in types):
         # narwhals takes longer to ask a column's type than a model takes to read it.
         return Table(frame.shape, names, lambda j, label: _from_floats(X, j, label))
     return Table(

@@ -177,6 +177,17 @@ def for_rows(
     return Job(n_jobs).map(lambda start: task(start, min(start + step, n_rows)), starts, work)
 
 
+def for_blocks(
+    task: Callable[[int, int], Result], n_rows: int, block: int, row_work: float, n_jobs: int | None
+) -> list[Result]:
+    """`for_rows`, with chunks that start at multiples of `block`."""
+
+    def on_blocks(first: int, last: int) -> Result:
+        return task(first * block, min(last * block, n_rows))
+
+    return for_rows(on_blocks, -(-n_rows // block), min(block, n_rows) * row_work, n_jobs)
+
+
 def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
     """The same items, each made on another thread while the one before is in use."""
     from concurrent.futures import ThreadPoolExecutor

@@ -8,7 +8,7 @@ import numpy as np
 from fastclf._core.arrays import Array
 from fastclf._core.dispatch import Kernel
 from fastclf._core.matrix import Csr, Matrix, take_rows
-from fastclf._core.threads import Job, for_rows
+from fastclf._core.threads import Job, for_blocks
 from fastclf.tree.columns import Kinds, spans
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ SAMPLE_ROWS = 200_000
 PADDING = 256  # readable bytes after the last code
 _VALUE_WORK = 6
 _BLOCK = 128
-_GROUP = 8
+GROUP = 8
 _PAGE_SUPPORT = 10  # A page is added only for levels with so many rows.
 
 
@@ -49,11 +49,7 @@ class Bins:
     @property
     def group_bins(self) -> Array:
         """The most bins in each group of columns that histograms.pxd describes."""
-        return np.maximum.reduceat(self.n_bins.clip(1), np.arange(0, len(self.sources), _GROUP))
-
-    def of_levels(self, column: int) -> Array:
-        """The bin of each of a category's codes. Later codes are missing values."""
-        return self.level_bins[self.level_starts[column] : self.level_starts[column + 1]]
+        return np.maximum.reduceat(self.n_bins.clip(1), np.arange(0, len(self.sources), GROUP))
 
     def codes(self, X: Matrix, n_jobs: int | None, rows: Array | None = None) -> Array:
         """The bins of X, or of X[rows], as uint8 of the shape (columns, rows)."""
@@ -61,12 +57,11 @@ class Bins:
         rows = None if rows is None else np.ascontiguousarray(rows, np.int64)
         X = X.canonical() if isinstance(X, Csr) else X
 
-        def code_blocks(first: int, last: int) -> None:
-            start, stop = first * _BLOCK, min(last * _BLOCK, codes.shape[1])
+        def code_blocks(start: int, stop: int) -> None:
             coder.code(X, rows, start, stop, codes[:, start:])
 
         n_columns, n_rows = codes.shape
-        for_rows(code_blocks, -(-n_rows // _BLOCK), min(_BLOCK, n_rows) * n_columns, n_jobs)
+        for_blocks(code_blocks, n_rows, _BLOCK, n_columns, n_jobs)
         return codes
 
     def coder(self, X: Matrix) -> "_binning.Coder":

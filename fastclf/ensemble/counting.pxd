@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from fastclf._core.simd cimport (
-    LANES, absolute, add, add_pair, equal, load, load_pair, mul, prefetch, running_sum, splat,
+    LANES, absolute, add, add_pair, equal, lane_numbers, load, load_pair, mul, prefetch, splat,
     store, total, v2, vf, vi,
 )
 from fastclf._core.watch cimport stopped
@@ -115,7 +115,7 @@ cdef inline void _gather(
     const float* values, const int32_t* rows, int64_t n, float* out
 ) noexcept nogil:
     cdef int64_t at, i, j
-    cdef vi lanes = add(running_sum(splat(<int32_t>1)), splat(<int32_t>-1))
+    cdef vi lanes = lane_numbers()
     for at in range(n // LANES):
         i = at * LANES
         if equal(load(rows + i), add(splat(rows[i]), lanes)) == (1 << LANES) - 1:

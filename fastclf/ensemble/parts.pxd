@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from fastclf._core.random cimport draw
 from fastclf._core.simd cimport (
-    LANES, add, bytes_in_set, compress, count_bits, fill_bytes, lowest_bit, prefetch, running_sum,
+    LANES, add, bytes_in_set, compress, count_bits, fill_bytes, lane_numbers, lowest_bit, prefetch,
     splat, store, vi,
 )
 from fastclf._core.watch cimport Watch
@@ -142,7 +142,7 @@ cdef inline int64_t _list_bits(uint64_t mask, int32_t first, int32_t* out) noexc
         for i in range(4):
             out[i], mask = first + lowest_bit(mask | <uint64_t>1 << 63), mask & mask - 1
         return n
-    rows = add(running_sum(splat(<int32_t>1)), splat(<int32_t>(first - 1)))
+    rows = add(lane_numbers(), splat(<int32_t>first))
     for i in range(64 // LANES):
         some = mask >> i * LANES & (1 << LANES) - 1
         store(out, compress(rows, some))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf._core.arrays import Array
+from fastclf.ensemble.binning import GROUP
 
-_GROUP = 8
 _DENSE_GROUPS = 8  # Their bins share a row's cache line.
 _MOST_GROUPS = 31  # Their cells are numbered by 16 bits.
 _CACHED_BINS = 2048  # of all the groups in a sheet
@@ -22,8 +22,8 @@ class Sheets(NamedTuple):
 def cut_sheets(codes: Array, group_bins: Array, n_workers: int) -> Sheets:
     """The choice changes only the speed."""
     sample, n_groups = codes[:, :: codes.shape[1] // _SAMPLE_ROWS + 1], len(group_bins)
-    filled = np.add.reduceat(np.count_nonzero(sample, axis=1), np.arange(0, len(codes), _GROUP))
-    is_sparse, most = filled < _SPARSE_SHARE * _GROUP * sample.shape[1], _DENSE_GROUPS
+    filled = np.add.reduceat(np.count_nonzero(sample, axis=1), np.arange(0, len(codes), GROUP))
+    is_sparse, most = filled < _SPARSE_SHARE * GROUP * sample.shape[1], _DENSE_GROUPS
     if is_sparse.mean() > 0.5:  # Each sheet costs a row about as much as ten cells.
         most = int(np.clip(_CACHED_BINS // group_bins.mean(), most, _MOST_GROUPS))
         n_tasks = n_workers * -(-n_groups // (most * n_workers))

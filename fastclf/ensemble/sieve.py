@@ -9,7 +9,7 @@ import numpy as np
 from fastclf._core.arrays import Array
 from fastclf._core.dispatch import Kernel
 from fastclf._core.matrix import Matrix, first_not_finite
-from fastclf._core.threads import for_rows
+from fastclf._core.threads import for_blocks
 from fastclf.ensemble.binning import MAX_BINS, MISSING_BIN, Bins
 from fastclf.ensemble.predictor import Answerer, Output, Predictor
 from fastclf.ensemble.rounds import BoostedTree
@@ -51,12 +51,11 @@ class BoostedPredictor(Predictor):
         coder = self._coders.get(size) or self._coders.setdefault(size, bins.coder(X))
 
         def add_blocks(start: int, stop: int) -> None:
-            start, stop = start * _BLOCK, min(stop * _BLOCK, n_rows)
             codes = bins.blank_codes(stop - start)
             coder.code(X, None, start, stop, codes)
             sieve.add(codes, out[start:stop], first, last)
 
-        for_rows(add_blocks, -(-n_rows // _BLOCK), _BLOCK * (last - first + n_used), n_jobs)
+        for_blocks(add_blocks, n_rows, _BLOCK, last - first + n_used, n_jobs)
         return first_not_finite(X, True, n_jobs) is None
 
     def for_one_row(self) -> Answerer:
